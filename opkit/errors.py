@@ -1,0 +1,88 @@
+"""The errors opkit raises, and the source lines they point at."""
+
+import difflib
+import linecache
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+
+import msgspec
+
+_LIBRARY = os.path.dirname(__file__) + os.sep
+
+
+class Line(msgspec.Struct, frozen=True, array_like=True):
+    """A line of the user's source. The text travels with it, since a kernel outlives its file."""
+
+    filename: str = ""
+    lineno: int = 0
+    text: str = ""
+
+    @classmethod
+    def at(cls, filename: str, lineno: int) -> "Line":
+        return cls(filename, lineno, linecache.getline(filename, lineno).strip())
+
+    def __str__(self) -> str:
+        # A notebook cell's file name is a hash that means nothing to its author.
+        in_cell = "ipykernel_" in self.filename or self.filename.startswith("<")
+        if in_cell or not self.filename:
+            return f"line {self.lineno}"
+        return f"{os.path.basename(self.filename)}, line {self.lineno}"
+
+
+def user_line() -> Line:
+    """The innermost line on the call stack that is not opkit's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        filename = frame.f_code.co_filename
+        if not filename.startswith(_LIBRARY) and frame.f_globals.get("__name__") != "contextlib":
+            return Line.at(filename, frame.f_lineno)
+        frame = frame.f_back
+    return Line()
+
+
+def suggest(name: object, choices: Iterable[str]) -> str:
+    """A sentence naming the choices nearest to a misspelt name, or "" if none is near."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(str(name).lower(), by_lower, n=4)
+    return f" Did you mean {' or '.join(by_lower[match] for match in near)}?" if near else ""
+
+
+class OpkitError(RuntimeError):
+    """The base of every error that opkit raises."""
+
+
+class UnknownName(OpkitError, AttributeError):
+    """A missing attribute. It is an AttributeError too, so that `hasattr` still works."""
+
+
+class Fault(OpkitError):
+    """A mistake in a kernel. It is raised, or listed in a run's warnings or notes."""
+
+    def __init__(
+        self, kind: str, message: str, line: Line | None = None, core: int | None = None
+    ) -> None:
+        line = line or user_line()
+        super().__init__(kind, message, line, core)
+        self.kind = kind
+        self.message = message
+        self.line = line
+        self.filename = line.filename
+        self.lineno = line.lineno
+        self.core = core
+        self.run: Any = None  # the Run so far, when the fault ended one
+
+    def __str__(self) -> str:
+        where = f" at {self.line}" if self.lineno else ""
+        core = "" if self.core is None else f" on core {self.core}"
+        source = f"\n    {self.line.text}" if self.line.text else ""
+        return f"{self.kind}{where}{core}: {self.message}{source}"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the learner's line, without the library's frames."""
+        return [f"Fault: {self}"]
