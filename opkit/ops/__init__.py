@@ -1,0 +1,1 @@
+"""An operator as a whole: definition, primitive, project, package and model plug-in."""

@@ -1,0 +1,55 @@
+"""Calling an operator's entry function the way the vendor's tools do."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opkit.errors import OpkitError
+
+if TYPE_CHECKING:
+    from opkit.sim import Kernel
+
+
+def build_entry(
+    entry: Callable[..., Any],
+    tensors: Sequence[Any],
+    attrs: Mapping[str, Any],
+    kernel_name: str | None = None,
+) -> "Kernel":
+    """Build with the tensor dicts, then the attributes, then the kernel's name if it takes one.
+
+    Attributes go by name when the entry uses the same names, and otherwise in their order.
+    """
+    from opkit.sim import build
+
+    parameters = list(inspect.signature(entry).parameters)[len(tensors) :]
+    by_name = all(name in parameters for name in attrs)
+    arguments = [*tensors] if by_name else [*tensors, *attrs.values()]
+    keywords = {name: value for name, value in attrs.items() if by_name and value is not None}
+    if kernel_name and "kernel_name" in parameters:
+        keywords["kernel_name"] = kernel_name
+    return build(entry, *arguments, **keywords)
+
+
+def output_buffers(
+    kernel: "Kernel", wanted: Sequence[tuple[Sequence[int], str]]
+) -> list[np.ndarray]:
+    """Arrays of the wanted (shape, dtype) pairs, if that is what the kernel writes."""
+    if len(kernel.outputs) != len(wanted):
+        raise OpkitError(
+            f"Kernel {kernel.name} has {len(kernel.outputs)} outputs, but {len(wanted)} are wanted."
+        )
+    buffers = []
+    for output, (shape, dtype) in zip(kernel.outputs, wanted, strict=True):
+        fixed = -1 not in output.shape
+        same_dtype = output.dtype == dtype or (dtype == "bool" and output.dtype == "int8")
+        if not same_dtype or (fixed and math.prod(output.shape) != math.prod(shape)):
+            raise OpkitError(
+                f"Kernel {kernel.name} writes {output.dtype}{list(output.shape)}, "
+                f"but the output should be {dtype}{list(shape)}."
+            )
+        buffers.append(np.zeros(shape, output.dtype))
+    return buffers

@@ -1,0 +1,108 @@
+"""What a test case is, and the seeded data drawn for it."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opkit.errors import OpkitError, suggest
+
+Draw = Callable[[np.random.Generator, float, float, tuple[int, ...]], Any]
+
+
+def _softmax(x: np.ndarray) -> np.ndarray:
+    powers = np.exp(x - np.max(x, initial=-np.inf))
+    return powers / powers.sum()
+
+
+def _triangular(rng: np.random.Generator, a: float, b: float, shape: tuple[int, ...]) -> Any:
+    return rng.triangular(a, rng.uniform(a, b), b, shape) if a < b else np.full(shape, a)
+
+
+# (a, b) is the value range. For normal, laplace and beta it holds parameters, not bounds.
+DISTRIBUTIONS: dict[str, Draw] = {
+    "uniform": lambda rng, a, b, shape: rng.uniform(a, b, shape),
+    "normal": lambda rng, a, b, shape: rng.normal(a, abs(b) + 1e-4, shape),
+    "laplace": lambda rng, a, b, shape: rng.laplace(a, abs(b) + 1e-4, shape),
+    "beta": lambda rng, a, b, shape: rng.beta(abs(a) + 1e-4, abs(b) + 1e-4, shape),
+    "triangular": _triangular,
+    "relu": lambda rng, a, b, shape: np.maximum(rng.uniform(a, b, shape), 0),
+    "sigmoid": lambda rng, a, b, shape: 0.5 + 0.5 * np.tanh(rng.uniform(a, b, shape) / 2),
+    "tanh": lambda rng, a, b, shape: np.tanh(rng.uniform(a, b, shape)),
+    "softmax": lambda rng, a, b, shape: _softmax(rng.uniform(a, b, shape)),
+}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """One input or output of a case, and how an input gets its data."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    format: str = "ND"
+    name: str = ""
+    value_range: tuple[float, float] = (0.1, 1.0)
+    distribution: str = "uniform"
+    value: Any = None  # the data itself, instead of a draw
+    edges: Sequence[float] = ()  # values planted at random places in the draw
+    ori_shape: tuple[int, ...] | None = None
+    ori_format: str | None = None
+    is_const: bool = False
+
+    def describe(self) -> dict[str, Any]:
+        """The tensor dict that an entry function receives."""
+        description = {
+            "shape": tuple(self.shape),
+            "dtype": self.dtype,
+            "format": self.format,
+            "ori_shape": tuple(self.shape if self.ori_shape is None else self.ori_shape),
+            "ori_format": self.ori_format or self.format,
+        }
+        if self.is_const and self.value is not None:
+            description["const_value"] = tuple(np.ravel(self.value).tolist())
+        return description
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        if self.value is not None:
+            return np.array(self.value, self.dtype).reshape(self.shape)
+        if self.distribution not in DISTRIBUTIONS:
+            raise OpkitError(
+                f"There is no distribution {self.distribution!r}."
+                f"{suggest(self.distribution, DISTRIBUTIONS)}"
+            )
+        dtype = np.dtype(self.dtype)
+        if dtype.kind == "b":
+            return np.asarray(rng.integers(0, 2, self.shape), dtype)
+        data = np.asarray(DISTRIBUTIONS[self.distribution](rng, *self.value_range, self.shape))
+        if dtype.kind in "iuf":
+            limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+            data = np.clip(data, limits.min, np.nextafter(float(limits.max), 0))
+        data = np.array(data, dtype)
+        planted = min(len(self.edges), data.size)
+        data.flat[rng.choice(data.size, planted, replace=False)] = self.edges[:planted]
+        return data
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One build and one run. `expect(*inputs, **attrs)` gives the right outputs, from arrays."""
+
+    name: str
+    inputs: Sequence[Tensor | None]  # None is an optional input that is left out
+    outputs: Sequence[Tensor]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    expect: Callable[..., Any] | None = None
+    thresholds: tuple[float, float] = (0.01, 0.05)  # an element's error; the share that may miss it
+    op: str = ""
+    should_fail: bool = False
+    params: Mapping[str, Any] = field(default_factory=dict)  # as the case file gave them
+
+    def draw(self, seed: int) -> list[np.ndarray]:
+        """Data for the inputs. It depends on the seed and the name, not on what else is run."""
+        rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
+        return [tensor.draw(rng) for tensor in self.inputs if tensor is not None]

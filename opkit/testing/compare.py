@@ -1,0 +1,151 @@
+"""The rules that decide whether an output is close enough to the expected one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+WORST_ALLOWED = 0.1  # one element this far off fails a case, however rare it is
+# Below these sizes an error is measured against the floor: a result that has cancelled to almost
+# nothing still carries the rounding of its operands.
+FLOORS = {"float16": 2.0**-8, "float32": 2.0**-20, "float64": 2.0**-49}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One output against its expected values. The arrays are flat."""
+
+    actual: np.ndarray
+    expected: np.ndarray
+    errors: np.ndarray  # for each element, as the rule measures it
+    bad: np.ndarray  # for each element, whether it misses the threshold
+    reason: str = ""  # why it failed
+
+    @property
+    def passed(self) -> bool:
+        return not self.reason
+
+    @property
+    def worst(self) -> int:
+        """The index of the element with the largest error."""
+        return int(np.argmax(np.nan_to_num(self.errors, nan=np.inf)))
+
+    @property
+    def max_error(self) -> float:
+        return float(self.errors[self.worst]) if self.errors.size else 0.0
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"failed: {self.reason}" if self.reason else f"passed (worst {self.max_error:.2g})"
+
+
+def _flat(actual: Any, expected: Any) -> tuple[np.ndarray, np.ndarray, Comparison | None]:
+    """Both as flat arrays, and the verdict already if their sizes differ."""
+    actual, expected = np.ravel(actual), np.ravel(expected)
+    if actual.size == expected.size:
+        return actual, expected, None
+    reason = f"the output has {actual.size:,} elements, but {expected.size:,} are expected"
+    return actual, expected, Comparison(actual, expected, np.zeros(0), np.zeros(0, bool), reason)
+
+
+def _example(actual: np.ndarray, expected: np.ndarray, index: Any) -> str:
+    return f"element {index} is {actual[index]!s} where {expected[index]!s} is expected"
+
+
+def _decide(
+    actual: np.ndarray,
+    expected: np.ndarray,
+    errors: np.ndarray,
+    thresholds: tuple[float, float],
+    fatal: np.ndarray,
+) -> Comparison:
+    """Fail if too large a share of elements miss the threshold, or a fatal one does."""
+    tolerance, share = thresholds
+    bad = errors > tolerance
+    count = int(bad.sum())
+    if count <= share * bad.size and not (bad & fatal).any():
+        return Comparison(actual, expected, errors, bad)
+    worst = np.argmax(np.where(bad, errors, 0))
+    limit = f" ({share * 100:g}% may be)" if count > share * bad.size else ""
+    size = f", {errors[worst] * 100:.3g}% off" if np.isfinite(errors[worst]) else ""
+    reason = (
+        f"{count:,} of {bad.size:,} elements are more than {tolerance * 100:g}% off{limit}; "
+        f"{_example(actual, expected, worst)}{size}"
+    )
+    return Comparison(actual, expected, errors, bad, reason)
+
+
+def _relative(actual: np.ndarray, expected: np.ndarray, floor: float) -> np.ndarray:
+    """Relative errors: 0 for equal values, NaNs included, and infinite for a stray NaN or inf."""
+    got, wanted = actual.astype(np.float64), expected.astype(np.float64)
+    errors = np.abs(got - wanted) / np.maximum(np.abs(wanted), floor)
+    errors[np.isnan(errors)] = np.inf
+    errors[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
+    return errors
+
+
+@np.errstate(all="ignore")
+def compare_vendor(
+    actual: Any, expected: Any, thresholds: tuple[float, float] = (0.01, 0.05)
+) -> Comparison:
+    """msopst's rule, blind spots included: NaN passes, and so does any small absolute error."""
+    actual, expected, mismatch = _flat(actual, expected)
+    if mismatch is not None:
+        return mismatch
+    got, wanted = actual.astype(np.float32), expected.astype(np.float32)
+    tolerance = np.float32(thresholds[0])
+    distance = np.abs(got - wanted)
+    scale = np.maximum(np.maximum(np.abs(got), np.abs(wanted)), 2.0**-14 / (tolerance or 1))
+    errors = np.where(distance < tolerance, distance, distance / (scale + 1e-9))
+    return _decide(actual, expected, errors, thresholds, errors >= WORST_ALLOWED)
+
+
+@np.errstate(all="ignore")
+def compare_strict(
+    actual: Any, expected: Any, thresholds: tuple[float, float] = (0.01, 0.05)
+) -> Comparison:
+    """The same thresholds on the relative error. A NaN or infinity must be an expected one."""
+    actual, expected, mismatch = _flat(actual, expected)
+    if mismatch is not None:
+        return mismatch
+    errors = _relative(actual, expected, FLOORS.get(actual.dtype.name, 1.0))
+    stray = np.isinf(errors) & ~np.isfinite(actual)
+    if stray.any():
+        reason = (
+            f"{stray.sum():,} of {stray.size:,} elements are a stray NaN or infinity; "
+            f"{_example(actual, expected, np.argmax(stray))}"
+        )
+        return Comparison(actual, expected, errors, errors > thresholds[0], reason)
+    return _decide(actual, expected, errors, thresholds, errors >= WORST_ALLOWED)
+
+
+@dataclass(frozen=True)
+class PrecisionStandard:
+    """The rule of unit tests. The vendor's names mislead: all three figures are relative.
+
+    `atol` is the relative error an element may have, `rtol` the share of elements that may miss
+    that, and `max_atol` the relative error that no element may pass.
+    """
+
+    rtol: float
+    atol: float
+    max_atol: float | None = None
+    precision_type: str = "percent"  # accepted and, as by the vendor, not consulted
+
+    @classmethod
+    def default(cls, dtype: str) -> "PrecisionStandard":
+        figures = {"float32": (1e-4, 1e-4, 0.01), "int8": (1e-3, 1, 1), "uint8": (1e-3, 1, 1)}
+        return cls(*figures.get(dtype, (1e-3, 1e-3, 0.1)))
+
+    @np.errstate(all="ignore")
+    def compare(self, actual: Any, expected: Any) -> Comparison:
+        actual, expected, mismatch = _flat(actual, expected)
+        if mismatch is not None:
+            return mismatch
+        errors = _relative(actual, expected, 0.0)
+        errors[np.isnan(actual)] = np.inf
+        fatal = errors > (np.inf if self.max_atol is None else self.max_atol)
+        tolerance = self.atol if self.max_atol is None else min(self.atol, self.max_atol)
+        return _decide(actual, expected, errors, (tolerance, self.rtol), fatal)

@@ -1,0 +1,122 @@
+"""Running one case, in two halves: `build_case` makes a kernel, and `judge` needs only that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opkit.errors import Fault, OpkitError
+from opkit.ops.entry import build_entry, output_buffers
+from opkit.testing.cases import Case
+from opkit.testing.compare import Comparison, compare_strict, compare_vendor
+
+if TYPE_CHECKING:
+    from opkit.sim import Kernel, Run
+
+
+@dataclass(repr=False)
+class Result:
+    """What happened to a case. The lists of comparisons hold one for each output."""
+
+    case: Case
+    seed: int = 0
+    inputs: Sequence[np.ndarray] = ()
+    outputs: Sequence[np.ndarray] = ()
+    expected: Sequence[np.ndarray] = ()
+    run: "Run | None" = None
+    error: BaseException | None = None  # what ended the case early
+    stage: str = "build"  # the last one begun: build, run or compare
+    vendor: list[Comparison] = field(default_factory=list)
+    strict: list[Comparison] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[Fault]:
+        return list(self.run.warnings) if self.run else []
+
+    @property
+    def reason(self) -> str:
+        """The first cause of a strict failure, or "" if there is none."""
+        if self.error is not None:
+            return str(self.error)
+        if self.warnings:
+            return str(self.warnings[0])
+        for tensor, comparison in zip(self.case.outputs, self.strict, strict=False):
+            if not comparison.passed:
+                several = len(self.strict) > 1
+                return f"{tensor.name or 'an output'}: " * several + comparison.reason
+        if not self.strict and all(np.isfinite(array).all() for array in self.inputs):
+            strays = sum(int((~np.isfinite(array)).sum()) for array in self.outputs)
+            if strays:
+                return f"{strays:,} elements are NaN or infinite, and no expect function says so"
+        return ""
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None and not self.reason
+
+    @property
+    def vendor_passed(self) -> bool:
+        return self.error is None and all(self.vendor)
+
+    def __repr__(self) -> str:
+        verdict = "passed" if self.strict else "passed, not compared"
+        return f"{self.case.name}: {verdict if self.passed else 'failed: ' + self.reason}"
+
+
+def build_case(entry: Callable[..., Any], case: Case, kernel_name: str | None = None) -> "Kernel":
+    """The learner's half: descriptions in, a kernel out. No data is involved."""
+    tensors = [tensor and tensor.describe() for tensor in (*case.inputs, *case.outputs)]
+    return build_entry(entry, tensors, case.attrs, kernel_name)
+
+
+def expected_outputs(case: Case, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """What the case's expect function gives, rounded to the dtypes of the outputs."""
+    assert case.expect is not None
+    copies = (array.copy() for array in inputs)
+    arguments = [tensor and next(copies) for tensor in case.inputs]
+    with np.errstate(all="ignore"):
+        returned = case.expect(*arguments, **case.attrs)
+        arrays = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if returned is None or len(arrays) != len(case.outputs):
+            raise OpkitError(
+                f"The expect function returned {0 if returned is None else len(arrays)} arrays for "
+                f"{len(case.outputs)} outputs. Return a list with one array for each output."
+            )
+        return [np.asarray(a).astype(t.dtype) for a, t in zip(arrays, case.outputs, strict=True)]
+
+
+def judge(
+    kernel: "Kernel",
+    case: Case,
+    seed: int = 0,
+    *,
+    extra: Sequence[Any] = (),
+    block_dim: int | None = None,
+    trace: bool = False,
+) -> Result:
+    """The judging half: draw the inputs, run the kernel and compare. Faults are not raised.
+
+    `extra` holds arguments that follow the input tensors, such as tiling numbers.
+    """
+    result = Result(case, seed, case.draw(seed), stage="run")
+    try:
+        out = output_buffers(kernel, [(tensor.shape, tensor.dtype) for tensor in case.outputs])
+        result.run = kernel.run(*result.inputs, *extra, out=out, trace=trace, block_dim=block_dim)
+        result.outputs = result.run.outputs
+        compare_outputs(result)
+    except OpkitError as error:
+        result.error = error
+        result.run = result.run or getattr(error, "run", None)
+    return result
+
+
+def compare_outputs(result: Result) -> None:
+    """Fill in both verdicts, if the case says what to expect."""
+    case = result.case
+    if case.expect is not None:
+        result.stage = "compare"
+        result.expected = expected_outputs(case, result.inputs)
+        for pair in zip(result.outputs, result.expected, strict=True):
+            result.vendor.append(compare_vendor(*pair, case.thresholds))
+            result.strict.append(compare_strict(*pair, case.thresholds))
