@@ -1,0 +1,43 @@
+"""The `.o` file: a magic word, a format version, a checksum, then the program as MessagePack."""
+
+import struct
+import zlib
+
+import msgspec
+
+from opkit.errors import OpkitError
+from opkit.ir.nodes import Program
+
+MAGIC = b"OPKIT\0"
+VERSION = 1
+MAX_BYTES = 64 * 2**20
+_HEADER = struct.Struct("<6sHI")
+
+
+def encode(program: Program) -> bytes:
+    payload = msgspec.msgpack.encode(program)
+    return _HEADER.pack(MAGIC, VERSION, zlib.crc32(payload)) + payload
+
+
+def decode(data: bytes) -> Program:
+    """The program in a `.o` file. It still has to pass `validate`."""
+    if len(data) > MAX_BYTES:
+        raise OpkitError(f"A kernel file may hold at most {MAX_BYTES:,} bytes.")
+    if not data.startswith(MAGIC) or len(data) < _HEADER.size:
+        raise OpkitError(
+            "This is not a kernel that opkit built. A binary from the vendor's compiler cannot "
+            "be simulated: build the operator's source with opkit instead."
+        )
+    _, version, checksum = _HEADER.unpack_from(data)
+    if version > VERSION:
+        raise OpkitError(
+            f"The kernel has format version {version}, but this opkit reads up to {VERSION}. "
+            "Upgrade opkit, or build the kernel again."
+        )
+    payload = data[_HEADER.size :]
+    if zlib.crc32(payload) != checksum:
+        raise OpkitError("The kernel file is damaged: its checksum is wrong. Build it again.")
+    try:
+        return msgspec.msgpack.decode(payload, type=Program)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise OpkitError(f"The kernel file is damaged: {error}. Build it again.") from None

@@ -1,0 +1,70 @@
+"""The kinds of fault, and the wording of those found both at build time and in a run."""
+
+from opkit.chips import BLOCK, Chip
+from opkit.ir.dtypes import SIZES
+from opkit.ir.nodes import Buffer
+
+RAISED = (
+    "out-of-bounds", "misaligned", "capacity", "bad-parameter", "overlap", "unsupported",
+    "queue", "deadlock", "divide-by-zero", "step-limit",
+)  # fmt: skip
+WARNINGS = (
+    "uninitialized", "unwritten", "core-race", "pipe-race", "truncated-copy", "unpaired-flag",
+)  # fmt: skip
+NOTES = ("tail-padding", "same-value-race", "overflow")
+
+
+def memory_size(chip: Chip, scope: str) -> int:
+    return BLOCK if scope == "CMPMASK" else getattr(chip, scope.lower())
+
+
+def elements(start: int, stop: int, dtype: str) -> str:
+    """A range of bytes, as elements."""
+    first, last = start // SIZES[dtype], (stop - 1) // SIZES[dtype]
+    return f"element {first:,}" if first >= last else f"elements {first:,} to {last:,}"
+
+
+def out_of_bounds(who: str, buffer: Buffer, dtype: str, start: int, stop: int, size: int) -> str:
+    held = f"{size // SIZES[dtype]:,} {dtype} elements ({size:,} bytes)"
+    repair = "Check the offset, and how far the length, repeats and strides reach from it."
+    if start >= 0 and buffer.scope == "GM":
+        repair = "Check the offset and the length; the last tile is often shorter than the rest."
+    return (
+        f"{who} touches {elements(start, stop, dtype)} of {buffer.name!r} in {buffer.scope}, "
+        f"which holds {held}. {repair}"
+    )
+
+
+def misaligned(who: str, buffer: Buffer, dtype: str, offset: int, past: int, unit: int) -> str:
+    """`past` is how far the address lies beyond a multiple of `unit`."""
+    size = SIZES[dtype]
+    before = offset - past
+    nearest = " and ".join(f"{at // size:,}" for at in (before, before + unit) if at >= 0)
+    return (
+        f"{who} starts at element {offset // size:,} of {buffer.name!r}, {past} bytes past a "
+        f"{unit}-byte boundary. In {buffer.scope} it must start on one, which is every "
+        f"{max(unit // size, 1)} {dtype} elements. The nearest legal offsets are {nearest}."
+    )
+
+
+def bad_parameter(who: str, name: str, value: int, low: int, high: int) -> str:
+    repairs = {
+        "repeat_times": " Split longer work over several instructions, or a loop.",
+        "mask": " The mask counts the lanes of one 256-byte repeat, not the whole length.",
+        "burst": " Round a part of a block up, and split a longer copy.",
+    }
+    repair = repairs.get(name, "")
+    return f"{name} of {who} is {value:,}, but must be from {low:,} to {high:,}.{repair}"
+
+
+def capacity(chip: Chip, scope: str, needed: int, live: list[tuple[Buffer, int, int]]) -> str:
+    """`live` lists each buffer with its bytes and how many copies of it there are."""
+    width = max(len(buffer.name) for buffer, _, _ in live)
+    rows = "".join(
+        f"\n  {buffer.name:<{width}}  {copies} x {nbytes:>9,} bytes  ({buffer.line})"
+        for buffer, nbytes, copies in live
+    )
+    return (
+        f"these buffers need {needed:,} bytes of {scope}, but {chip.name} has "
+        f"{memory_size(chip, scope):,}. Work in smaller tiles, or keep fewer buffers alive.{rows}"
+    )
