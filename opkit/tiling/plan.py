@@ -1,0 +1,114 @@
+"""A plan: which core works on which elements, in what tiles, and the struct that says so."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opkit.chips import BLOCK
+from opkit.errors import OpkitError
+from opkit.ir.dtypes import SIZES, dtype_name, is_float
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+class Piece(NamedTuple):
+    """One tile of one core, in elements."""
+
+    core: int
+    tile: int
+    start: int
+    length: int
+
+
+class Share(NamedTuple):
+    """A run of elements that one core works through in tiles; the last tile may be shorter."""
+
+    core: int
+    start: int
+    length: int
+    tile_length: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.length
+
+
+@dataclass(frozen=True)
+class Plan:
+    scheme: str
+    length: int
+    dtype: str
+    cores: int
+    tile_length: int  # elements that each buffer holds
+    buffers: int  # alive at once, counting every copy: 6 for a double-buffered Add
+    buffer_num: int  # copies of each: 2 is double buffering
+    ub_limit: int  # bytes
+    shares: tuple[Share, ...] = field(repr=False)
+    fields: Mapping[str, int] = field(default_factory=dict, hash=False)  # uint32, in struct order
+
+    @property
+    def block_length(self) -> int:
+        """Elements in one 32-byte block."""
+        return BLOCK // SIZES[self.dtype]
+
+    @property
+    def ub_bytes(self) -> int:
+        """How much of each core's Unified Buffer the plan takes."""
+        return self.buffers * ceil_div(self.tile_length, self.block_length) * BLOCK
+
+    @property
+    def key(self) -> int:
+        """The tiling key: 0 if all cores have the same number of whole tiles, otherwise 1."""
+        loads = [0] * self.cores
+        for share in self.shares:
+            if share.length % self.tile_length:
+                return 1
+            loads[share.core] += share.length
+        return int(len(set(loads)) > 1)
+
+    def pieces(self) -> Iterator[Piece]:
+        tiles = [0] * self.cores
+        for share in self.shares:
+            for start in range(share.start, share.stop, share.tile_length):
+                length = min(share.tile_length, share.stop - start)
+                yield Piece(share.core, tiles[share.core], start, length)
+                tiles[share.core] += 1
+
+    def to_bytes(self) -> bytes:
+        """The tiling struct, as a kernel on a chip would receive it."""
+        return pack((name, "uint32", value) for name, value in self.fields.items())
+
+    def save(self, path: str | os.PathLike = "tiling.bin") -> Path:
+        Path(path).write_bytes(self.to_bytes())
+        return Path(path)
+
+    def __str__(self) -> str:
+        head = (
+            f"{self.scheme} tiling of {self.length:,} {self.dtype}: {self.cores} cores, tiles of "
+            f"{self.tile_length:,}, {self.ub_bytes:,} of {self.ub_limit:,} UB bytes, key {self.key}"
+        )
+        return "\n".join([head, *(f"  {name} = {value}" for name, value in self.fields.items())])
+
+
+def pack(fields: Iterable[tuple[str, Any, float]]) -> bytes:
+    """(name, dtype, value) rows as a little-endian C struct: each is aligned to its own size."""
+    data, widest = b"", 1
+    for name, given, value in fields:
+        dtype = dtype_name(given)
+        if not is_float(dtype):
+            limits = np.iinfo("uint8" if dtype == "bool" else dtype)
+            if not (limits.min <= value <= limits.max and value == int(value)):
+                raise OpkitError(
+                    f"The field {name} is {value:,}, but a {dtype} holds the whole numbers from "
+                    f"{limits.min:,} to {limits.max:,}. Give it a wider type, or a value that fits."
+                )
+        widest = max(widest, SIZES[dtype])
+        data += bytes(-len(data) % SIZES[dtype])
+        data += np.array(value, np.dtype(dtype).newbyteorder("<")).tobytes()
+    return data + bytes(-len(data) % widest)
