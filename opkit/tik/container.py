@@ -1,0 +1,179 @@
+"""`Tik`, which collects a kernel's declarations and instructions and builds them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opkit import chips
+from opkit.errors import Fault, UnknownName, suggest, user_line
+from opkit.ir.expr import constant
+from opkit.tik import scalars, tensors
+from opkit.tik.control import ControlFlow
+from opkit.tik.debug import Debugger
+from opkit.tik.moves import MoveInstructions
+from opkit.tik.recorder import choice, explained
+from opkit.tik.scalar_unit import ScalarInstructions
+from opkit.tik.vector import VectorInstructions
+
+MAX_ARGUMENTS = 192
+_PRODUCTS = {"v100 mini": "Ascend310", "v100 cloud": "Ascend910A", "v200 aic": "Ascend310P3"}
+# Vendor instructions that opkit lacks. So is every name that starts with h_.
+NOT_MODELLED = (
+    "TensorAddrList", "assign", "broadcast_ub_to_l0c", "col2img", "conv2d", "depthwise_conv",
+    "get_overflow_status", "load2dv3", "load3dv1", "load3dv2", "load_image", "load_smask",
+    "mmad_broadcast", "mov_atomic_add_to_scalar", "mov_rpn_cor_ir_to_scalar",
+    "mov_vmrgsort4_sr_to_scalar", "rpn_cor", "rpn_cor_diag", "scatter_vadd", "scatter_vconv",
+    "set_flag", "set_l0_set_value", "set_overflow_status", "set_rpn_cor_ir", "set_rpn_offset",
+    "v4dtrans", "vaadd", "vadddeqrelu", "vbi", "vcbd", "vci", "vconcat", "vcopy", "vextract",
+    "vgather", "vgatherb", "viou", "vmaddrelu", "vmergech", "vmrgch", "vmrgsort", "vmrgsort4",
+    "vmulconv", "vpadding", "vreduce", "vreducev2", "vrpac", "vrpsort16", "vscatter", "vshl",
+    "vshr", "vsort32", "wait_flag", "winograd_feature_map_transform", "winograd_weight_transform",
+)  # fmt: skip
+
+
+class NotModelled(Fault, AttributeError):
+    """It is an AttributeError too, so that a file can ask with `hasattr`."""
+
+
+class Dprofile:
+    """Facts about the chip. With arguments, it also chooses the chip for all that follows."""
+
+    def __init__(
+        self,
+        ai_core_arch: str | None = None,
+        ai_core_version: str | None = None,
+        ddk_version: str | None = None,
+    ) -> None:
+        if ai_core_arch or ai_core_version:
+            product = f"{ai_core_arch} {ai_core_version}".lower()
+            chips.set_soc(choice("the product given to Dprofile", product, _PRODUCTS))
+
+    def get_aicore_num(self) -> int:
+        return chips.current().cores
+
+    def get_unified_buffer_size(self) -> int:
+        return chips.current().ub
+
+    def get_l1_buffer_size(self) -> int:
+        return chips.current().l1
+
+    def get_l0a_buffer_size(self) -> int:
+        return chips.current().l0a
+
+    def get_l0b_buffer_size(self) -> int:
+        return chips.current().l0b
+
+    def get_l0c_buffer_size(self) -> int:
+        return chips.current().l0c
+
+    def get_product_name(self) -> str:
+        return {"Ascend310": "mini", "Ascend310P": "aic"}.get(chips.current().family, "cloud")
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [] if items is None else [items]
+
+
+class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions):
+    """One kernel in the making. Every instruction is a method."""
+
+    def __init__(
+        self,
+        profiling: Any = None,
+        disable_debug: bool = True,
+        err_msg_level: int = 0,
+        block_size: int = 32,
+    ) -> None:
+        super().__init__()
+        self.d_profiling = Dprofile()
+        self.tikdb = Debugger(self._builder)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in NOT_MODELLED or name.startswith("h_"):
+            raise NotModelled(
+                "unsupported",
+                f"the vendor's {name} is not modelled. docs/instructions.md lists what opkit has.",
+            )
+        public = [known for known in dir(type(self)) if not known.startswith("_")]
+        raise UnknownName(
+            f"At {user_line()}: Tik has no {name!r}.{suggest(name, public)} "
+            "If it is a vendor instruction, it is not modelled."
+        )
+
+    @explained
+    def Tensor(
+        self, dtype: str, shape: Sequence[Any], scope: str, name: str,
+        enable_buffer_reuse: bool = False, no_reuse_list: Any = None, reuse_list: Any = None,
+        is_workspace: bool = False, is_atomic_add: bool = False, max_mem_size: Any = None,
+        init_value: Any = None, is_global_tensor: bool = False, start_addr: Any = None,
+    ) -> tensors.Tensor:  # fmt: skip
+        """Declare a tensor. One on the chip lives to the end of the open block."""
+        return tensors.Tensor(
+            self._builder, dtype, shape, scope, name,
+            is_workspace or is_global_tensor, is_atomic_add, init_value, start_addr,
+        )  # fmt: skip
+
+    @explained
+    def Scalar(
+        self, dtype: str = "int64", name: str = "reg_buf", init_value: Any = None
+    ) -> scalars.Scalar:
+        """Declare a register."""
+        return scalars.Scalar(self._builder, dtype, name, init_value)
+
+    @explained
+    def ScalarArray(
+        self, dtype: str = "int64", length: int = 1, name: str = "reg_buf", init_value: Any = None
+    ) -> scalars.ScalarArray:
+        """Declare several registers."""
+        return scalars.ScalarArray(self._builder, dtype, length, name, init_value)
+
+    @explained
+    def InputScalar(self, dtype: str = "int64", name: str = "input_scalar") -> scalars.InputScalar:
+        """Declare a number that the caller passes. List it in `inputs` or `flowtable`."""
+        return scalars.InputScalar(self._builder, dtype, name)
+
+    def printf(self, format_string: str, *args: Any) -> None:
+        """Print while the kernel runs. A tensor or ScalarArray prints all its elements."""
+        if not isinstance(format_string, str) or len(format_string) > 128 or len(args) > 6:
+            message = "printf takes a format of at most 128 characters, and at most 6 values."
+            raise Fault("bad-parameter", message)
+        items = [item._dump() if isinstance(item, tensors.Tensor) else item for item in args]
+        self._builder.print(format_string, *items)
+
+    @explained
+    def BuildCCE(
+        self, kernel_name: str, inputs: Any, outputs: Any, output_files_path: str | None = None,
+        enable_l2: bool = False, config: Any = None, flowtable: Any = None,
+        evaluates: Any = None, extend_params: Any = None,
+    ) -> None:  # fmt: skip
+        """Check the kernel and write it to `kernel_meta`. `flowtable` lists further inputs."""
+        from opkit.sim import Kernel, publish
+
+        if self._builder.depth:
+            message = "BuildCCE must come after every for_range, if_scope and scope has ended."
+            raise Fault("bad-parameter", message)
+        inputs, outputs = _listed(inputs) + _listed(flowtable), _listed(outputs)
+        self._require_range("the number of arguments", len(inputs + outputs), 0, MAX_ARGUMENTS)
+        program = self._builder.finish(
+            kernel_name,
+            [self._argument(item, "input") for item in inputs],
+            [self._argument(item, "output") for item in outputs],
+            self._block_dim or 1,
+        )
+        kernel = Kernel(program)
+        kernel.hooks.update(self.tikdb._hooks)
+        if output_files_path:
+            kernel.save(output_files_path)
+        publish(kernel, write=not output_files_path)
+        self.tikdb._built = kernel, inputs
+
+    def _argument(self, item: Any, side: str) -> Any:
+        if isinstance(item, scalars.InputScalar) and side == "input":
+            return item.as_expr()
+        ref = self._address(item, f"each {side} of BuildCCE")
+        if self._builder.buffers[constant(ref.buffer)].role != "argument" or item._is_slice:
+            raise Fault(
+                "bad-parameter",
+                f"{item.name!r} cannot be an {side} of the kernel. That takes a whole tensor in "
+                "tik.scope_gm, declared without is_workspace or init_value.",
+            )
+        return ref

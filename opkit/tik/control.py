@@ -1,0 +1,174 @@
+"""Loops, branches, scopes and barriers: the control flow that runs on the core."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from opkit.errors import Fault
+from opkit.ir import nodes, table
+from opkit.ir.builder import Builder
+from opkit.ir.expr import BLOCK_COUNT, BLOCK_INDEX, constant
+from opkit.tik.recorder import Recorder, choice, explained
+from opkit.tik.scalars import Expr, read
+from opkit.tik.tensors import Tensor
+
+_PIPES = {"PIPE_ALL": -1} | {f"PIPE_{pipe}": index for index, pipe in enumerate(table.PIPES)}
+
+
+class BranchingBuilder(Builder):
+    """In TIK, `if_scope` and `else_scope` are separate statements that have to be paired up."""
+
+    _last_if: tuple[nodes.If, object, int] | None = None  # with its block, and that block's length
+
+    def mark(self, branch: nodes.If | None) -> None:
+        frame = self._frames[-1]
+        self._last_if = (branch, frame, len(frame.body)) if branch else None
+
+    def pending_if(self, name: str) -> nodes.If:
+        frame = self._frames[-1]
+        branch, block, length = self._last_if or (None, None, 0)
+        # A condition such as `t[0] > 1` has recorded its checks and loads before elif_scope runs.
+        since = frame.body[length:]
+        allowed = (nodes.Load, nodes.Require) if name == "elif_scope" else ()
+        if not branch or block is not frame or not all(isinstance(s, allowed) for s in since):
+            message = f"{name} must directly follow an if_scope or an elif_scope."
+            raise Fault("bad-parameter", message)
+        branch.otherwise += since
+        del frame.body[length:]
+        return branch
+
+
+class ControlFlow(Recorder):
+    _builder: BranchingBuilder
+
+    def __init__(self) -> None:
+        self._builder = BranchingBuilder()
+        self._block_dim: int | None = None
+        self._loops: list[bool] = []  # for each open loop, whether it is spread over cores
+
+    @explained
+    @contextmanager
+    def for_range(
+        self, begint: Any, endt: Any, name: str = "i", thread_num: int = 1,
+        thread_type: str = "whole", block_num: Any = 1, dtype: str = "int32",
+        for_type: str = "serial", **hints: Any,
+    ) -> Iterator[Expr]:  # fmt: skip
+        """A loop on the core.
+
+        With `block_num`, each iteration runs on a core of its own. With `thread_num=2`, iterations
+        take turns with two copies of each tensor declared in the loop, so that pipes overlap.
+        """
+        for hint in hints.keys() - {"spec_type", "double_buffer_reuse"}:
+            raise Fault("bad-parameter", f"for_range has no parameter {hint!r}.")
+        begin, end = (int(b) if isinstance(b, float) else read(b) for b in (begint, endt))
+        copies = choice("thread_num", thread_num, {n: max(n, 1) for n in range(5)})
+        if constant(end < begin):
+            raise Fault("bad-parameter", f"for_range goes up, so it cannot run {begin} to {end}.")
+        multi_core = constant(block_num) not in (0, 1)
+        if multi_core:
+            loop = self._over_cores(begin, end, name, copies, block_num)
+        else:
+            loop = self._builder.for_range(begin, end, name=name, copies=copies)
+        self._loops.append(multi_core)
+        try:
+            with loop as index:
+                yield Expr(index)
+        finally:
+            self._loops.pop()
+
+    @contextmanager
+    def _over_cores(
+        self, begin: Any, end: Any, name: str, copies: int, block_num: Any
+    ) -> Iterator[Any]:
+        builder, known = self._builder, constant(block_num)
+        if sum(self._loops) > 1 or copies > 1:
+            raise Fault(
+                "bad-parameter",
+                "a loop with block_num can neither lie in another one nor have a thread_num. "
+                "Use one loop over the cores, and an ordinary loop inside it.",
+            )
+        if constant(begin) != 0 or constant(end) != known:
+            raise Fault(
+                "bad-parameter",
+                f"with block_num={block_num}, each core runs one iteration, so the loop must go "
+                f"from 0 to {block_num}, not from {begin} to {end}.",
+            )
+        blocks = builder.chip.cores if known is None else int(known)
+        self._require_range("block_num", blocks, 1, table.MAX_BLOCK_DIM)
+        if self._block_dim not in (None, blocks):
+            raise Fault(
+                "bad-parameter",
+                f"a kernel is launched once, so it cannot use {self._block_dim} blocks and then "
+                f"{blocks}. Use one loop with block_num.",
+            )
+        self._block_dim = blocks
+        if known is None:  # all cores are launched, and share out however many iterations there are
+            with builder.for_range(BLOCK_INDEX, end, BLOCK_COUNT, name) as index:
+                yield index
+        else:
+            with builder.scope():
+                yield builder.var(name, "int64", BLOCK_INDEX)
+
+    @explained
+    @contextmanager
+    def if_scope(self, cond: Any) -> Iterator[None]:
+        """A branch on the core. Python records every arm."""
+        with self._builder.if_(read(cond)) as branch:
+            yield
+        self._builder.mark(branch)
+
+    @explained
+    @contextmanager
+    def elif_scope(self, cond: Any) -> Iterator[None]:
+        builder = self._builder
+        with builder.else_(builder.pending_if("elif_scope")), builder.if_(read(cond)) as branch:
+            yield
+        builder.mark(branch)
+
+    @explained
+    @contextmanager
+    def else_scope(self) -> Iterator[None]:
+        with self._builder.else_(self._builder.pending_if("else_scope")):
+            yield
+        self._builder.mark(None)
+
+    @explained
+    @contextmanager
+    def new_stmt_scope(self, disable_sync: bool = False) -> Iterator[None]:
+        """Free what is declared inside at its end. `disable_sync` leaves the pipes unordered."""
+        with self._builder.scope(auto_sync=not disable_sync):
+            yield
+
+    def _jump(self, kind: str) -> None:
+        if not self._loops or self._loops[-1]:
+            message = f"tik_{kind} must be inside a for_range, other than the one with block_num."
+            raise Fault("bad-parameter", message)
+        self._builder.jump(kind)
+
+    def tik_break(self) -> None:
+        """Leave the innermost loop."""
+        self._jump("break")
+
+    def tik_continue(self) -> None:
+        """Go on to the innermost loop's next iteration."""
+        self._jump("continue")
+
+    def tik_return(self) -> None:
+        """End the kernel on this core."""
+        self._builder.jump("return")
+
+    @explained
+    def pipe_barrier(self, pipe: str) -> None:
+        """Wait until a pipe, such as "PIPE_V" or "PIPE_ALL", is idle."""
+        self._record("pipe_barrier", pipe=choice("the pipe", pipe, _PIPES))
+
+    @explained
+    def block_barrier(self, sync_workspace: Tensor) -> None:
+        """Wait until every core has got here."""
+        self._address(sync_workspace, "sync_workspace of block_barrier")
+        if not any(self._loops):
+            raise Fault("bad-parameter", "block_barrier must be inside the loop with block_num.")
+        if not (sync_workspace.is_workspace and sync_workspace.is_atomic_add):
+            message = "sync_workspace must be declared with is_workspace and is_atomic_add."
+            raise Fault("bad-parameter", message)
+        self._record("block_barrier")

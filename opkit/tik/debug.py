@@ -1,0 +1,97 @@
+"""`tikdb`: running the kernel that a Tik has built, and printing from inside it."""
+
+import ast
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opkit.errors import Fault, OpkitError
+from opkit.ir.builder import Builder
+from opkit.tik.scalars import Expr, InputScalar, ScalarArray
+from opkit.tik.tensors import Tensor
+
+if TYPE_CHECKING:
+    from opkit.sim import Kernel, Run
+
+
+class _KernelValues(ast.NodeTransformer):
+    """Replaces each tensor or scalar in a Python expression by an item of the list `_values`."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+        self.items: list[Any] = []
+
+    def visit(self, node: ast.AST) -> Any:
+        value = None
+        if _is_path(node):
+            try:
+                value = eval(ast.unparse(node), self.names)
+            except (NameError, AttributeError):
+                return self.generic_visit(node)  # it may belong to the NumPy array, as `t.sum` does
+        first = len(self.items)
+        if isinstance(value, ScalarArray):
+            self.items += value
+            return ast.parse(f"_values[{first}:{len(self.items)}]", mode="eval").body
+        if isinstance(value, Tensor | Expr):
+            self.items.append(value._dump() if isinstance(value, Tensor) else value)
+            return ast.parse(f"_values[{first}]", mode="eval").body
+        return self.generic_visit(node)
+
+
+def _is_path(node: ast.AST) -> bool:
+    """Whether this is a name such as `x` or `self.x`, which is safe to look up early."""
+    return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_path(node.value))
+
+
+class Debugger:
+    """A Tik's `tikdb`. After `start_debug`, `run` holds the warnings, cycles and trace."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._hooks: dict[str, Callable[..., None]] = {}
+        self._built: tuple[Kernel, list[Tensor | InputScalar]] | None = None
+        self.run: Run | None = None
+
+    def debug_print(self, expr: str) -> None:
+        """Print a Python expression, given as text, each time the kernel gets here.
+
+        In it, tensors are NumPy arrays that show undefined elements as `--`.
+        """
+        try:
+            tree = ast.parse(expr.strip(), mode="eval")
+        except (SyntaxError, AttributeError):
+            message = f'debug_print takes an expression as text, such as "x_ub[:8]", not {expr!r}.'
+            raise Fault("bad-parameter", message) from None
+        caller, line = sys._getframe(1), self._builder.here()
+        found = _KernelValues(caller.f_globals | dict(caller.f_locals))
+        code = compile(ast.unparse(found.visit(tree)), "<debug_print>", "eval")
+
+        def show(*values: Any) -> None:
+            try:
+                print(eval(code, found.names | {"_values": list(values)}))
+            except Exception as error:
+                raise Fault("bad-parameter", f"{expr!r} failed: {error!r}", line) from error
+
+        hook = f"debug_print_{len(self._hooks)}"
+        self._hooks[hook] = show
+        self._builder.print("", *found.items, hook=hook)
+
+    def start_debug(
+        self, feed_dict: Mapping[str, Any], interactive: bool = True, desc_tensor: Any = None
+    ) -> list[np.ndarray]:
+        """Run on inputs given by name, and return the outputs. It never stops at a prompt."""
+        if self._built is None:
+            raise OpkitError("There is no kernel to run yet. Call BuildCCE before start_debug.")
+        kernel, inputs = self._built
+        names = [item.name for item in inputs]
+        if sorted(map(str, feed_dict)) != sorted(names):
+            raise OpkitError(
+                f"feed_dict has the keys {list(feed_dict)}, but the inputs of {kernel.name} are "
+                f"named {names}. Each input needs a name of its own, and one entry."
+            )
+        self.run = kernel.run(*(feed_dict[name] for name in names))
+        for warning in self.run.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        return list(self.run.outputs)

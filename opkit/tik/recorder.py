@@ -1,0 +1,103 @@
+"""What all of TIK's instructions share: checking a call and recording it as a table row."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn, ParamSpec, TypeVar
+
+from opkit.errors import Fault
+from opkit.ir import nodes, table
+from opkit.ir.builder import Builder
+from opkit.ir.expr import Arithmetic, constant
+from opkit.tik.tensors import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def explained(method: Callable[P, R]) -> Callable[P, R]:
+    """Answer a call that has the wrong arguments with the parameters that it should have."""
+    signature = inspect.signature(method)
+
+    @functools.wraps(method)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            message = f"{error}. The call is {method.__name__}({parameters(method)})."
+            raise Fault("bad-parameter", message) from None
+        return method(*args, **kwargs)
+
+    return checked
+
+
+def parameters(method: Callable[..., Any]) -> str:
+    """A method's parameters as a caller writes them."""
+    _, *listed = inspect.signature(method).parameters.values()
+    return ", ".join(str(parameter.replace(annotation=parameter.empty)) for parameter in listed)
+
+
+def not_modelled(what: str) -> NoReturn:
+    raise Fault(
+        "unsupported", f"{what} is not modelled. docs/instructions.md lists what opkit has."
+    )
+
+
+def refuse_options(name: str, **options: Any) -> None:
+    """These vendor options are accepted only while they are off."""
+    for option, value in options.items():
+        if isinstance(value, Arithmetic) or value:
+            not_modelled(f"{name} with {option}")
+
+
+def choice(what: str, value: Any, choices: dict[Any, R]) -> R:
+    if not isinstance(value, str | int | None) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise Fault("bad-parameter", f"{what} is {value!r}, but must be one of {listed}.")
+    return choices[value]
+
+
+class CompareMask:
+    """Stands for the core's 128-bit compare register. Setting it again replaces its bits."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._ref = builder.placed_buffer("cmpmask", "uint8", 32, 0, "CMPMASK")
+
+
+class Recorder:
+    """The base of the classes that together make `Tik`."""
+
+    _builder: Builder
+
+    def _address(self, operand: Any, what: str) -> nodes.Ref:
+        if not isinstance(operand, Tensor | CompareMask):
+            raise Fault(
+                "bad-parameter",
+                f"{what} must be a Tensor, not {operand!r}. Check the order of the arguments.",
+            )
+        if operand._builder is not self._builder:
+            message = f"{what} belongs to another Tik(). Declare it again with this one."
+            raise Fault("bad-parameter", message)
+        return operand._ref
+
+    def _record(self, row: str, /, **given: Any) -> None:
+        form = table.INSTRUCTIONS[row].form
+        for key, value in given.items():
+            if key in form.operands and not (value is None and key in form.optional):
+                given[key] = self._address(value, f"{key} of {row}")
+            elif isinstance(value, Tensor):
+                raise Fault(
+                    "bad-parameter",
+                    f"{key} of {row} must be a number or a Scalar, not the tensor {value.name!r}. "
+                    "Check the order of the arguments, or read the element with Scalar.set_as.",
+                )
+        self._builder.instr(row, **given)
+
+    def _require_range(self, what: str, value: Any, low: int, high: int) -> None:
+        """For the vendor's parameters that are no parameter of a table row."""
+        message = f"{what} is {{}}, but must be from {low:,} to {high:,}."
+        if (known := constant(value)) is None:
+            self._builder.require((value >= low) & (value <= high), "bad-parameter", message, value)
+        elif not low <= known <= high:
+            raise Fault("bad-parameter", message.format(known))

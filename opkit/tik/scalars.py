@@ -1,0 +1,187 @@
+"""Values that exist only while the kernel runs: expressions, scalars and arrays of scalars."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from opkit.errors import Fault
+from opkit.ir import expr as ir
+from opkit.ir.builder import Builder
+from opkit.ir.dtypes import dtype_name, is_float
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise Fault(
+            "bad-parameter",
+            f"the name {name!r} must be letters, digits and underscores, with no digit first.",
+        )
+    return name
+
+
+def read(value: Any) -> Any:
+    """A number or expression as it is; an element of a tensor is loaded first."""
+    return value._load() if hasattr(value, "_load") else value
+
+
+class Expr(ir.Arithmetic):
+    """A formula over scalars. It is no snapshot: it reads them wherever it is used."""
+
+    def __init__(self, expr_value: Any, dtype: str | None = None) -> None:
+        self._expr = ir.cast(expr_value, dtype) if dtype else ir.as_expr(expr_value)
+
+    def as_expr(self) -> ir.Expr:
+        return self._expr
+
+    def wrap(self, result: ir.Expr) -> "Expr":
+        return Expr(result)
+
+    @property
+    def dtype(self) -> str:
+        return self._expr.dtype
+
+    def __index__(self) -> int:
+        known = ir.constant(self)
+        if known is None:
+            raise Fault(
+                "bad-parameter",
+                f"`{self._expr}` has no value until the kernel runs, so Python's range, int and "
+                "lists cannot use it. Loop with for_range, and index a Tensor or a ScalarArray.",
+            )
+        return int(known)
+
+    def set_as(self, value: Any, src_offset: Any = None) -> None:
+        raise Fault(
+            "bad-parameter",
+            f"`{self._expr}` is an expression, and only a Scalar can be set. Note that `s += 1` "
+            "stores nothing and turns s into an expression: write s.set_as(s + 1).",
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._expr}: {self.dtype})"
+
+
+class InputScalar(Expr):
+    """A number that the caller passes to the kernel. Read-only."""
+
+    def __init__(self, builder: Builder, dtype: str, name: str) -> None:
+        self.name = check_name(name)
+        self._builder = builder
+        self._expr: ir.Var = builder.new_var(name, dtype, scoped=False)
+
+    def set_as(self, value: Any, src_offset: Any = None) -> None:
+        message = f"the InputScalar {self.name!r} is read-only. Copy it into a Scalar first."
+        raise Fault("bad-parameter", message)
+
+
+class Scalar(Expr):
+    """A register of one core. It lives to the end of the block that declares it."""
+
+    def __init__(self, builder: Builder, dtype: str, name: str, init_value: Any = None) -> None:
+        self.name = check_name(name)
+        self._builder = builder
+        start = None if init_value is None else self._convertible(init_value, dtype_name(dtype))
+        self._expr: Any = builder.var(name, dtype, start)
+
+    def _convertible(self, value: Any, dtype: str) -> Any:
+        chip = self._builder.chip
+        source = value.dtype if isinstance(value, Scalar | InputScalar) else dtype
+        if chip.family == "Ascend310" and source != dtype and (is_float(source) or is_float(dtype)):
+            raise Fault(
+                "unsupported",
+                f"{chip.name} cannot convert a Scalar from {source} to {dtype}. "
+                "Put it in a tensor, and convert that with vec_conv.",
+            )
+        return read(value)
+
+    def set_as(self, value: Any, src_offset: Any = None) -> None:
+        """Take the value of a number, a scalar, an expression or an element of a tensor."""
+        value = value if src_offset is None else value._load(src_offset)
+        self._builder.assign(self._expr, self._convertible(value, self.dtype))
+
+
+class _Picked(Scalar):
+    """The member of a ScalarArray that an index picks while the kernel runs."""
+
+    def __init__(self, array: "ScalarArray", index: Any) -> None:
+        self.name, self._builder = array.name, array._builder
+        self._members, self._index = list(array), index
+        self._expr = self._members[0].as_expr()
+        for position, member in enumerate(self._members[1:], 1):
+            self._expr = ir.select(index == position, member, self._expr)
+
+    def set_as(self, value: Any, src_offset: Any = None) -> None:
+        chosen = Scalar(self._builder, self.dtype, self.name)
+        chosen.set_as(value, src_offset)
+        index = self._builder.let("index", self._index)
+        for position, member in enumerate(self._members):
+            with self._builder.if_(index == position):
+                member.set_as(chosen)
+
+
+class ScalarArray:
+    """A fixed number of scalars of one dtype."""
+
+    def __init__(
+        self, builder: Builder, dtype: str, length: int, name: str, init_value: Any = None
+    ) -> None:
+        if not isinstance(length, int) or not 1 <= length <= 256:
+            raise Fault("bad-parameter", f"a ScalarArray holds 1 to 256 scalars, not {length!r}.")
+        self.name, self.dtype, self.length = check_name(name), dtype_name(dtype), length
+        self._builder = builder
+        self._members = [Scalar(builder, dtype, f"{name}_{i}") for i in range(length)]
+        if init_value is not None:
+            self.set_as(init_value)
+
+    def set_as(self, value: Any) -> None:
+        """Give every member the value, or each its own from a list."""
+        values = value if isinstance(value, list | tuple | ScalarArray) else [value] * self.length
+        if len(values) != self.length:
+            message = f"{self.name!r} holds {self.length} scalars, but got {len(values)} values."
+            raise Fault("bad-parameter", message)
+        for member, item in zip(self._members, values, strict=True):
+            member.set_as(item)
+
+    def __getitem__(self, index: Any) -> Scalar:
+        known = ir.constant(index)
+        message = f"{self.name!r} holds {self.length} scalars, so it has no member {{}}."
+        if known is None:
+            inside = (index >= 0) & (index < self.length)
+            self._builder.require(inside, "out-of-bounds", message, index)
+            return _Picked(self, index)
+        if known not in range(-self.length, self.length):
+            raise Fault("out-of-bounds", message.format(known))
+        return self._members[int(known)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self[index].set_as(value)
+
+    def __iter__(self) -> Iterator[Scalar]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return self.length
+
+
+def _combined(op: str, conditions: tuple[Any, ...]) -> Expr:
+    if not conditions:
+        raise Fault("bad-parameter", "tik.all and tik.any need at least one condition.")
+    exprs = [ir.as_expr(read(condition)) for condition in conditions]
+    truths = [expr if expr.dtype == "bool" else expr != 0 for expr in exprs]
+    return Expr(functools.reduce(functools.partial(ir.apply, op), truths))
+
+
+def all(*conditions: Any) -> Expr:
+    """The kernel's `and`."""
+    return _combined("and", conditions)
+
+
+def any(*conditions: Any) -> Expr:
+    """The kernel's `or`."""
+    return _combined("or", conditions)
+
+
+def negate(condition: Any) -> Expr:
+    """The kernel's `not`."""
+    return Expr(ir.as_expr(read(condition)) == 0)

@@ -1,0 +1,283 @@
+"""Tensors and their views. To an instruction, a view is only the address where it starts."""
+
+import copy
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from opkit.errors import Fault, suggest
+from opkit.ir.builder import Builder
+from opkit.ir.dtypes import SIZES, dtype_name, is_float
+from opkit.ir.expr import as_expr, constant
+from opkit.ir.nodes import Dump, Ref, Scope
+from opkit.tik.scalars import Expr, check_name, read
+
+SCOPES: dict[str, Scope] = {
+    "global": "GM", "local.UB": "UB", "local.L1": "L1",
+    "local.L0A": "L0A", "local.L0B": "L0B", "local.L0C": "L0C",
+}  # fmt: skip
+UNBOUNDED = 2**31 - 1  # dynamic operators declare at least this length, and are given less
+MAX_INIT_VALUES = 262_144
+
+
+def _integer(value: Any, what: str) -> Any:
+    """A Python int where the value is known, and otherwise an Expr."""
+    if not isinstance(value, int | np.integer | Expr) or is_float(as_expr(value).dtype):
+        raise Fault(
+            "bad-parameter",
+            f"{what} must be an integer or an integer Scalar, not {value!r}. "
+            "In Python, divide with // and not /.",
+        )
+    known = constant(value)
+    return value if known is None else known
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or constant(a == b) == 1
+
+
+def _checked_shape(shape: Any, name: str) -> list[Any]:
+    if not isinstance(shape, list | tuple) or not shape:
+        message = f"the shape of {name!r} must be a list or tuple such as (128,), not {shape!r}."
+        raise Fault("bad-parameter", message)
+    sizes = [_integer(size, f"each size of {name!r}") for size in shape]
+    if any(isinstance(size, int) and size <= 0 for size in sizes):
+        raise Fault("bad-parameter", f"{name!r} has shape {shape}, but sizes must be positive.")
+    return sizes
+
+
+def _strides(shape: Sequence[Any]) -> list[Any]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _span(key: Any, extent: Any) -> tuple[Any, Any, int]:
+    """The start, length and step that an index or slice selects on one axis."""
+
+    def position(value: Any) -> Any:
+        index = _integer(value, "an index")
+        return extent + index if isinstance(index, int) and index < 0 else index
+
+    if not isinstance(key, slice):
+        return position(key), 1, 1
+    step = 1 if key.step is None else key.step
+    if not isinstance(step, int) or step < 1:
+        raise Fault("bad-parameter", f"a slice's step must be a positive int, not {step!r}.")
+    if key.start is None and key.stop is None and step == 1:
+        return 0, extent, 1
+    start = 0 if key.start is None else position(key.start)
+    stop = extent if key.stop is None else position(key.stop)
+    return start, (stop - start + (step - 1)) // step, step
+
+
+def _comparison(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def method(self: "Tensor", other: Any) -> Any:
+        if not isinstance(other, int | float | np.number | Expr | Tensor):
+            return NotImplemented
+        return relation(self._load(), read(other))
+
+    return method
+
+
+class Tensor:
+    """Elements in one of the memories. Indexing gives a view of the same memory.
+
+    Unlike in NumPy, a single index counts elements whatever the rank: `t[5]` is element 5.
+    """
+
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        builder: Builder,
+        dtype: str,
+        shape: Sequence[Any],
+        scope: str,
+        name: str,
+        is_workspace: bool = False,
+        is_atomic_add: bool = False,
+        init_value: Any = None,
+        start_addr: Any = None,
+    ) -> None:
+        if not isinstance(scope, str) or scope not in SCOPES:
+            raise Fault(
+                "bad-parameter",
+                f"the scope of {name!r} is {scope!r}.{suggest(scope, SCOPES)} "
+                "Give tik.scope_gm, tik.scope_ubuf or another of the tik.scope_ names.",
+            )
+        self._builder = builder
+        self.name, self.dtype, self.scope = check_name(name), dtype_name(dtype), scope
+        self.shape = _checked_shape(shape, name)
+        self.is_workspace, self.is_atomic_add = is_workspace, is_atomic_add
+        if scope == "global":
+            self._ref = self._in_global_memory(init_value)
+        elif is_workspace or is_atomic_add or init_value is not None:
+            raise Fault(
+                "bad-parameter",
+                "is_workspace, is_atomic_add and init_value are for tensors in global memory. "
+                f"Fill {name!r} with vec_dup instead.",
+            )
+        else:
+            # The buffer keeps its size, even if a Scalar in its shape is set again.
+            self.shape = [_integer(Expr(builder.let("size", n)), "a size") for n in self.shape]
+            if start_addr is None:
+                self._ref = builder.local_buffer(name, dtype, self.size, SCOPES[scope])
+            else:
+                self._ref = builder.placed_buffer(name, dtype, self.size, start_addr, SCOPES[scope])
+        self._strides = _strides(self.shape)
+        # What a single index counts over: its first element, and how many there are.
+        self._flat = self._ref, self.size
+        self._nbytes = self.buffer_size  # of the whole tensor
+        self._is_slice = False
+
+    def _in_global_memory(self, init_value: Any) -> Ref:
+        if self._builder.depth:
+            raise Fault(
+                "bad-parameter",
+                f"{self.name!r} is in global memory, so it must be declared outside every "
+                "for_range, if_scope and new_stmt_scope.",
+            )
+        fixed = isinstance(self.size, int) and self.size < UNBOUNDED
+        if init_value is not None:
+            count = np.size(init_value)
+            if not self.is_atomic_add and (
+                self.is_workspace or not fixed or self.size > MAX_INIT_VALUES
+            ):
+                raise Fault(
+                    "bad-parameter",
+                    f"with init_value, {self.name!r} needs a fixed size of at most "
+                    f"{MAX_INIT_VALUES:,} elements, and cannot be a workspace.",
+                )
+            if count != 1 and not _same(count, self.size):
+                message = f"{self.name!r} holds {self.size} elements, but init_value has {count}."
+                raise Fault("bad-parameter", message)
+        is_constant = init_value is not None and not self.is_atomic_add
+        return self._builder.global_buffer(
+            self.name,
+            self.dtype,
+            self.shape if fixed else (-1,),
+            "workspace" if self.is_workspace else "constant" if is_constant else "argument",
+            0 if self.is_atomic_add and init_value is None else init_value,
+        )
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def buffer_size(self) -> Any:
+        """In bytes."""
+        return self.size * SIZES[self.dtype]
+
+    @property
+    def offset(self) -> Any:
+        """Elements from the start of the whole tensor."""
+        return _integer(Expr(self._ref.offset // SIZES[self.dtype]), "an offset")
+
+    def _view(self, ref: Ref, shape: list[Any], strides: list[Any]) -> "Tensor":
+        view = copy.copy(self)
+        view._ref, view.dtype, view.shape, view._strides = ref, ref.dtype, shape, strides
+        if len(shape) == 1:
+            view._flat = ref, shape[0]
+        return view
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        keys = key if isinstance(key, tuple | list) else (key,)
+        if len(keys) == len(self.shape):
+            ref, extents, strides = self._ref, self.shape, self._strides
+        elif len(keys) == 1:
+            ref, extents, strides = self._flat[0], [self._flat[1]], [1]
+        else:
+            raise Fault(
+                "bad-parameter",
+                f"{self.name!r} has {len(self.shape)} axes but got {len(keys)} indices. "
+                "Give one for each axis, or a single one that counts elements.",
+            )
+        starts, shape, steps = zip(*map(_span, keys, extents), strict=True)
+        start = sum(map(operator.mul, starts, strides))
+        view = self._view(ref.shifted(start), list(shape), list(map(operator.mul, steps, strides)))
+        view._is_slice |= not all(map(_same, shape, extents))
+        return view
+
+    def reshape(self, new_shape: Sequence[Any]) -> "Tensor":
+        if self._is_slice:
+            message = f"a slice cannot be reshaped. Reshape all of {self.name!r}, then slice that."
+            raise Fault("bad-parameter", message)
+        shape = _checked_shape(new_shape, self.name)
+        if constant(math.prod(shape) != self.size):
+            message = f"{self.name!r} has {self.size} elements, which do not make shape {shape}."
+            raise Fault("bad-parameter", message)
+        return self._view(self._ref, shape, _strides(shape))
+
+    def flatten(self) -> "Tensor":
+        return self.reshape([self.size])
+
+    def reinterpret_cast_to(self, dtype: str) -> "Tensor":
+        """The same bytes as another dtype. A narrower one adds a last axis."""
+        dtype = dtype_name(dtype)
+        old, new = SIZES[self.dtype], SIZES[dtype]
+        shape, strides = list(self.shape), [stride * old // new for stride in self._strides]
+        if new < old:
+            shape, strides = [*shape, old // new], [*strides, 1]
+        elif new > old:
+            if not self._is_slice and constant(shape[-1] * old % new):
+                raise Fault(
+                    "bad-parameter",
+                    f"the last axis of {self.name!r} has {shape[-1]} {self.dtype} elements, "
+                    f"which is no whole number of {dtype}.",
+                )
+            shape[-1], strides[-1] = (shape[-1] * old + new - 1) // new, 1
+        view = self._view(self._ref.viewed_as(dtype), shape, strides)
+        view._flat = self._flat[0].viewed_as(dtype), self._flat[1] * old // new
+        return view
+
+    def _element(self, offset: Any, verb: str, in_global_memory: tuple[str, ...]) -> Ref:
+        chip, scope = self._builder.chip, self._ref.scope
+        if scope != "UB" and not (scope == "GM" and chip.family in in_global_memory):
+            raise Fault(
+                "unsupported",
+                f"{chip.name} cannot {verb} a single element of {self.name!r} in {scope}. "
+                "Work on a tensor in the Unified Buffer, and copy it with data_move.",
+            )
+        return self._ref.shifted(_integer(offset, "an offset"))
+
+    def _load(self, offset: Any = 0) -> Expr:
+        return Expr(self._builder.load(self._element(offset, "read", ("Ascend310P", "Ascend910B"))))
+
+    def set_as(self, value: Any, dst_offset: Any = 0, src_offset: Any = None) -> None:
+        """Set the first element to a number, a scalar, an expression or another element."""
+        value = read(value) if src_offset is None else value._load(src_offset)
+        self._builder.store(self._element(dst_offset, "write", ("Ascend910B",)), value)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self[key].set_as(value)
+
+    def _dump(self) -> Dump:
+        for size, stride, packed in zip(
+            self.shape, self._strides, _strides(self.shape), strict=True
+        ):
+            if not _same(size, 1) and constant(stride != packed):
+                message = f"this view of {self.name!r} has gaps. Print all of it, or row by row."
+                raise Fault("unsupported", message)
+        return Dump(self._ref, tuple(map(as_expr, self.shape)))
+
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __hash__ = object.__hash__
+
+    def _no_arithmetic(self, *_: Any) -> NoReturn:
+        raise Fault(
+            "bad-parameter",
+            f"Python cannot compute with or loop over the tensor {self.name!r}. Use a vector "
+            "instruction such as vec_add, or read one element into a Scalar with set_as.",
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _no_arithmetic
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = _no_arithmetic
+    __iter__ = _no_arithmetic
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name}: {self.dtype}{self.shape} in {self._ref.scope})"

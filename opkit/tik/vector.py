@@ -1,0 +1,210 @@
+"""The vector instructions. Their methods are generated from the instruction table.
+
+`v*` is the machine's spelling. `vec_*` is the same instruction with block strides of 1.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from opkit.chips import BLOCK
+from opkit.errors import Fault
+from opkit.ir import faults, table
+from opkit.ir.dtypes import SIZES
+from opkit.ir.expr import RELATIONS, constant
+from opkit.tik.recorder import CompareMask, Recorder, choice, explained, refuse_options
+
+ROUND_MODES = {"": "none", "ceiling": "ceil"} | {mode: mode for mode in table.ROUND_MODES}
+
+# The vendor's parameters for each form. BLK and REP stand for each operand's strides.
+_PARAMETERS = {
+    "fill": "mask dst scalar repeat_times BLK REP stride_unit",
+    "unary": "mask dst src repeat_times BLK REP stride_unit",
+    "binary": "mask dst src0 src1 repeat_times BLK REP stride_unit",
+    "with_scalar": "mask dst src scalar repeat_times BLK REP stride_unit mask_mode",
+    "convert": "mask round_mode dst src repeat_times BLK REP deqscale ldst_high_half stride_unit",
+    "compare": "dst src0 src1 repeat_times BLK REP",
+    "select": "mask mode dst sel src0 src1 repeat_times BLK REP",
+    "reduce": "mask dst src repeat_times dst_rep_stride BLK REP stride_unit",
+    "reduce_all": "mask dst src work_tensor repeat_times REP cal_index",
+}
+_EXCEPTIONS = {
+    "vaxpy": "mask dst src scalar repeat_times BLK REP stride_unit",
+    "vcmax": _PARAMETERS["reduce"] + " index_low max_cnt_index",
+    "vcmin": _PARAMETERS["reduce"] + " index_low min_cnt_index",
+    "vec_reduce_add": "mask dst src work_tensor repeat_times REP",
+    **{f"vcmpvs_{relation}": "dst src scalar repeat_times BLK REP" for relation in RELATIONS},
+    **{
+        f"vec_{name}_high_preci": "mask dst src work_tensor repeat_times REP"
+        for name in ("rec", "rsqrt", "ln", "expm1")
+    },
+}
+_OFF = {
+    "stride_unit": 0, "ldst_high_half": False, "index_low": False,
+    "max_cnt_index": None, "min_cnt_index": None,
+}  # fmt: skip
+_DEFAULTS = _OFF | {"mask_mode": "normal", "deqscale": None, "cal_index": False}
+_VEC_SPELLINGS = {"vector_dup": "vec_dup"} | {
+    f"v{stem}": f"vec_{stem}"
+    for stem in (
+        "add", "sub", "mul", "max", "min", "and", "or", "not", "adds", "muls", "axpy", "abs",
+        "relu", "exp", "ln", "rec", "rsqrt", "conv", "sel", "cpadd",
+        *(f"cmpv_{relation}" for relation in RELATIONS),
+    )
+}  # fmt: skip
+# A library routine's work tensor, in multiples of its source: for float16, and for float32.
+_WORK = {"rec": (4, 2), "rsqrt": (5, 3), "ln": (10, 10), "expm1": (11, 11)}
+
+
+class VectorInstructions(Recorder):
+    def _vector(self, row: str, name: str, given: dict[str, Any]) -> None:
+        """Turn the arguments of a call to `name` into those of its row."""
+        refuse_options(name, **{key: given.pop(key) for key in _OFF if key in given})
+        if "mask" in given:
+            self._mask(name, given)
+        if isinstance(given["repeat_times"], int) and given["repeat_times"] < 1:
+            most = table.INSTRUCTIONS[row].form.params["repeat_times"].high
+            raise Fault(
+                "bad-parameter",
+                f"repeat_times of {name} is {given['repeat_times']}, but must be from 1 to "
+                f"{most:,}. For less than one repeat, give 1 and a smaller mask.",
+            )
+        if row == "vconv":
+            self._conversion(name, given)
+        elif row.endswith("high_preci"):
+            self._check_work(name, given.pop("work_tensor"), given)
+        elif "work_tensor" in given:
+            given |= {"work": given.pop("work_tensor"), "index": given.pop("cal_index", False)}
+        elif row == "vsel" and constant(given["mode"]) == 1:
+            row, given["scalar"] = "vsels", given.pop("src1")
+            given = {k.replace("src0", "src"): v for k, v in given.items() if "src1" not in k}
+        elif row.startswith("vcmpv"):
+            bits = self._address(given["dst"], f"dst of {name}")
+            if not bits.dtype.startswith("uint"):
+                message = f"dst of {name} takes one bit a lane, so give it an unsigned dtype."
+                raise Fault("bad-parameter", message)
+        self._record(row, **given)
+
+    def _mask(self, name: str, given: dict[str, Any]) -> None:
+        mask, chip = given["mask"], self._builder.chip
+        if isinstance(mask, list | tuple) and len(mask) != 2:
+            message = f"a mask of bits is [high 64, low 64], but {name} got {len(mask)} values."
+            raise Fault("bad-parameter", message)
+        modes = {"normal": False, "counter": True}
+        if choice(f"mask_mode of {name}", given.pop("mask_mode", "normal"), modes):
+            if chip.family in ("Ascend310", "Ascend910"):
+                raise Fault(
+                    "unsupported",
+                    f"{chip.name} has no counter mode. Use whole repeats, then one with a mask.",
+                )
+            given |= {"count": given.pop("mask"), "repeat_times": 1}
+
+    def _conversion(self, name: str, given: dict[str, Any]) -> None:
+        given["round_mode"] = choice(f"round_mode of {name}", given["round_mode"], ROUND_MODES)
+        given["scale"] = given.pop("deqscale")
+        pair = [self._address(given[key], f"{key} of {name}").dtype for key in ("src", "dst")]
+        if (pair == ["int32", "float16"]) != (given["scale"] is not None):
+            raise Fault(
+                "bad-parameter",
+                f"{name} takes deqscale exactly when it converts int32 to float16 (1.0 keeps the "
+                f"values). Here it converts {pair[0]} to {pair[1]}.",
+            )
+
+    def _check_work(self, name: str, work: Any, given: dict[str, Any]) -> None:
+        """The model needs no scratch space, but a chip would write past too small a tensor."""
+        ref = self._address(work, f"work_tensor of {name}")
+        if ref.scope != "UB":
+            raise Fault("bad-parameter", f"work_tensor of {name} must be in the Unified Buffer.")
+        if isinstance(given.get("mask"), list | tuple):
+            return
+        size = SIZES[self._address(given["src"], f"src of {name}").dtype]
+        routine = name.split("_")[1]
+        multiple = _WORK[routine][size == 4]
+        multiple += routine == "rsqrt" and self._builder.chip.family == "Ascend310"
+        blocks = (given["repeat_times"] - 1) * given["src_rep_stride"]
+        blocks += (given["mask"] * size + BLOCK - 1) // BLOCK
+        stop = ref.offset + multiple * blocks * (BLOCK // size) * SIZES[ref.dtype]
+        if constant(stop > work._nbytes):
+            buffer = self._builder.buffers[constant(ref.buffer)]
+            start, stop = constant(ref.offset), constant(stop)
+            who = f"work_tensor of {name}, which needs {multiple} times the elements of src,"
+            message = faults.out_of_bounds(who, buffer, ref.dtype, start, stop, work._nbytes)
+            raise Fault("out-of-bounds", message)
+
+    @explained
+    def mov_tensor_to_cmpmask(self, src: Any) -> CompareMask:
+        """Load the compare register with a tensor's first 128 bits."""
+        register = CompareMask(self._builder)
+        self._record("mov_cmpmask", dst=register, src=src)
+        return register
+
+    @explained
+    def mov_cmpmask_to_tensor(self, dst: Any, src_cmpmask: CompareMask) -> None:
+        """Store the compare register's 128 bits."""
+        self._record("mov_cmpmask", dst=dst, src=src_cmpmask)
+
+
+def _signature(row: table.Instruction, name: str) -> inspect.Signature:
+    strided = [key for key in row.form.operands if f"{key}_blk_stride" in row.form.params]
+    is_vec = name.startswith("vec_")
+    groups = {
+        "BLK": [] if is_vec else [f"{key}_blk_stride" for key in strided],
+        "REP": [f"{key}_rep_stride" for key in strided],
+        "stride_unit": [] if is_vec else ["stride_unit"],
+    }
+    defaults = _DEFAULTS | (dict.fromkeys(groups["REP"], 0) if row.name == "vsel" else {})
+    words = _EXCEPTIONS.get(row.name, _PARAMETERS[row.form.name]).split()
+    keys = ["self", *(key for word in words for key in groups.get(word, [word]))]
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    return inspect.Signature(
+        [inspect.Parameter(key, kind, default=defaults.get(key, empty)) for key in keys]
+    )
+
+
+def _from_row(row: table.Instruction, name: str) -> Callable[..., None]:
+    signature = _signature(row, name)
+
+    def method(*args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = dict(bound.arguments)
+        given.pop("self")._vector(row.name, name, given)
+
+    vars(method)["__signature__"] = signature
+    return method
+
+
+def _compare_into_register(relation: str) -> Callable[..., CompareMask]:
+    def method(
+        self: VectorInstructions,
+        mask: Any,
+        src0: Any,
+        src1: Any,
+        src0_stride: Any,
+        src1_stride: Any,
+    ) -> CompareMask:
+        register = CompareMask(self._builder)
+        strides = {"src0_blk_stride": src0_stride, "src1_blk_stride": src1_stride}
+        self._record(f"vcmpv_{relation}", mask=mask, dst=register, src0=src0, src1=src1, **strides)
+        return register
+
+    return method
+
+
+ROW_OF: dict[str, str] = {}  # the row behind each generated method
+
+
+def _add(name: str, row: str, method: Callable[..., Any]) -> None:
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"Result: {table.INSTRUCTIONS[row].meaning}."
+    setattr(VectorInstructions, name, explained(method))
+    ROW_OF[name] = row
+
+
+for _row in table.INSTRUCTIONS.values():
+    # vsels is mode 1 of vsel. TIK's shifts take further options, which are not modelled.
+    if _row.form.is_vector and _row.name not in ("vsels", "vshl", "vshr"):
+        for _name in dict.fromkeys((_row.name, _VEC_SPELLINGS.get(_row.name, _row.name))):
+            _add(_name, _row.name, _from_row(_row, _name))
+for _relation in RELATIONS:
+    _add(f"vcmp_{_relation}", f"vcmpv_{_relation}", _compare_into_register(_relation))
