@@ -18,6 +18,7 @@ def build_entry(
     tensors: Sequence[Any],
     attrs: Mapping[str, Any],
     kernel_name: str | None = None,
+    extra: Mapping[str, Any] | None = None,
 ) -> "Kernel":
     """Build with the tensor dicts, then the attributes, then the kernel's name if it takes one.
 
@@ -29,9 +30,9 @@ def build_entry(
     by_name = all(name in parameters for name in attrs)
     arguments = [*tensors] if by_name else [*tensors, *attrs.values()]
     keywords = {name: value for name, value in attrs.items() if by_name and value is not None}
-    if kernel_name and "kernel_name" in parameters:
+    if kernel_name and "kernel_name" in parameters[len(arguments) - len(tensors) :]:
         keywords["kernel_name"] = kernel_name
-    return build(entry, *arguments, **keywords)
+    return build(entry, *arguments, **{**keywords, **(extra or {})})
 
 
 def output_buffers(
@@ -53,3 +54,29 @@ def output_buffers(
             )
         buffers.append(np.zeros(shape, output.dtype))
     return buffers
+
+
+def describe(shape: Sequence[int], dtype: str, layout: str = "ND") -> dict[str, Any]:
+    shape = tuple(map(int, shape))
+    return {
+        "shape": shape,
+        "dtype": dtype,
+        "format": layout,
+        "ori_shape": shape,
+        "ori_format": layout,
+    }
+
+
+def is_asc(entry: Any) -> bool:
+    """An asc kernel is launched as `kernel[cores](...)`."""
+    return hasattr(entry, "__getitem__")
+
+
+def call_with_attrs(
+    function: Callable[..., Any], arguments: Sequence[Any], attrs: Mapping[str, Any]
+) -> Any:
+    """Call with the arguments, and with those of the attributes that the function asks for."""
+    parameters = inspect.signature(function).parameters
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    wanted = {name: value for name, value in attrs.items() if takes_all or name in parameters}
+    return function(*arguments, **wanted)

@@ -3,15 +3,12 @@
 from opkit.testing.cases import Case, Tensor
 from opkit.testing.compare import Comparison, PrecisionStandard, compare_strict, compare_vendor
 from opkit.testing.judging import Result, build_case, judge
+from opkit.testing.st import create_st, run_st
+from opkit.testing.ut import BroadcastOpUT, ElementwiseOpUT, OpUT, ReduceOpUT
+from opkit.testing.ut_files import run_ut
 
 __all__ = [
-    "Case",
-    "Comparison",
-    "PrecisionStandard",
-    "Result",
-    "Tensor",
-    "build_case",
-    "compare_strict",
-    "compare_vendor",
-    "judge",
-]
+    "BroadcastOpUT", "Case", "Comparison", "ElementwiseOpUT", "OpUT", "PrecisionStandard",
+    "ReduceOpUT", "Result", "Tensor", "build_case", "compare_strict", "compare_vendor",
+    "create_st", "judge", "run_st", "run_ut",
+]  # fmt: skip

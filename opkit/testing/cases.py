@@ -1,14 +1,18 @@
 """What a test case is, and the seeded data drawn for it."""
 
+import math
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opkit.errors import OpkitError, suggest
 
+MAX_RANK = 8
+MAX_ELEMENTS = 2**26  # in all the tensors of one case
 Draw = Callable[[np.random.Generator, float, float, tuple[int, ...]], Any]
 
 
@@ -35,6 +39,20 @@ DISTRIBUTIONS: dict[str, Draw] = {
 }
 
 
+def check_shapes(shapes: Iterable[Sequence[int]]) -> None:
+    """Refuse a case that is too large, before anything is allocated for it."""
+    total = 0
+    for shape in shapes:
+        if len(shape) > MAX_RANK:
+            raise OpkitError(f"a shape has {len(shape)} axes, and the limit is {MAX_RANK}.")
+        total += math.prod(size or 1 for size in shape)
+        if total > MAX_ELEMENTS:
+            raise OpkitError(
+                f"shape {list(shape)} takes the case past the limit of {MAX_ELEMENTS:,} elements "
+                "in all its tensors. Use a smaller shape."
+            )
+
+
 @dataclass(frozen=True)
 class Tensor:
     """One input or output of a case, and how an input gets its data."""
@@ -45,26 +63,32 @@ class Tensor:
     name: str = ""
     value_range: tuple[float, float] = (0.1, 1.0)
     distribution: str = "uniform"
-    value: Any = None  # the data itself, instead of a draw
+    value: Any = None  # the data itself, or the Path of its raw bytes, instead of a draw
     edges: Sequence[float] = ()  # values planted at random places in the draw
     ori_shape: tuple[int, ...] | None = None
     ori_format: str | None = None
     is_const: bool = False
+    dynamic: bool = False  # the shape is the typical one of a dynamic shape
 
     def describe(self) -> dict[str, Any]:
         """The tensor dict that an entry function receives."""
+        shape = tuple(self.shape) or (1,)  # operators never see rank 0
         description = {
-            "shape": tuple(self.shape),
+            "shape": shape,
             "dtype": self.dtype,
             "format": self.format,
-            "ori_shape": tuple(self.shape if self.ori_shape is None else self.ori_shape),
+            "ori_shape": tuple(self.ori_shape or shape),
             "ori_format": self.ori_format or self.format,
         }
+        if self.dynamic:
+            description["range"] = tuple((size, size) for size in shape)
         if self.is_const and self.value is not None:
-            description["const_value"] = tuple(np.ravel(self.value).tolist())
+            description["const_value"] = tuple(self.draw(np.random.default_rng()).ravel().tolist())
         return description
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
+        if isinstance(self.value, Path):
+            return np.fromfile(self.value, self.dtype).reshape(self.shape)
         if self.value is not None:
             return np.array(self.value, self.dtype).reshape(self.shape)
         if self.distribution not in DISTRIBUTIONS:
@@ -104,5 +128,6 @@ class Case:
 
     def draw(self, seed: int) -> list[np.ndarray]:
         """Data for the inputs. It depends on the seed and the name, not on what else is run."""
+        check_shapes(tensor.shape for tensor in (*self.inputs, *self.outputs) if tensor)
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
         return [tensor.draw(rng) for tensor in self.inputs if tensor is not None]

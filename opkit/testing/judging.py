@@ -8,6 +8,7 @@ import numpy as np
 
 from opkit.errors import Fault, OpkitError
 from opkit.ops.entry import build_entry, output_buffers
+from opkit.ops.files import explain
 from opkit.testing.cases import Case
 from opkit.testing.compare import Comparison, compare_strict, compare_vendor
 
@@ -38,7 +39,7 @@ class Result:
     def reason(self) -> str:
         """The first cause of a strict failure, or "" if there is none."""
         if self.error is not None:
-            return str(self.error)
+            return "the expect function failed: " * (self.stage == "compare") + explain(self.error)
         if self.warnings:
             return str(self.warnings[0])
         for tensor, comparison in zip(self.case.outputs, self.strict, strict=False):

@@ -1,0 +1,140 @@
+"""Using finished operators: `opkit call`, `opkit model` and `opkit gradcheck`."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opkit import chips
+from opkit.cli.st import shape
+from opkit.errors import OpkitError
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name, value
+
+
+def add_commands(commands: Any) -> None:
+    def add(name: str, about: str, function: Callable[[argparse.Namespace], int]) -> Any:
+        parser = commands.add_parser(name, help=about)
+        parser.add_argument("-soc", "--soc", default=chips.current().name)
+        parser.add_argument(
+            "--load", action="append", default=[], metavar="PATH",
+            help="a project, an install path or a Python file with operators and plug-ins",
+        )  # fmt: skip
+        parser.set_defaults(command=lambda args: _with_operators(function, args))
+        return parser
+
+    parser = add("call", "call an operator by type on .npy files", _call)
+    parser.add_argument("type")
+    parser.add_argument("inputs", nargs="*", metavar="FILE.npy")
+    parser.add_argument("--attr", type=pair, action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("-out", "--output", help="an .npz file for the outputs")
+
+    parser = add("model", "list an ONNX model's nodes that have no kernel, or run it", _model)
+    parser.add_argument("model")
+    parser.add_argument("inputs", nargs="*", type=pair, metavar="NAME=FILE.npy")
+    parser.add_argument("-out", "--output", help="an .npz file for the outputs")
+
+    parser = add("gradcheck", "check a primitive's bprop against finite differences", _gradcheck)
+    parser.add_argument("primitive", metavar="FILE.py[:CLASS]")
+    parser.add_argument("--shape", type=shape, default=(4, 8), help="of every input")
+    parser.add_argument("--dtype", choices=("float16", "float32"), default="float32")
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def _with_operators(function: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
+    from opkit import compat, ops
+    from opkit.ops.files import explain
+
+    compat.install()
+    with chips.using(args.soc):
+        for path in args.load:
+            ops.load(path)
+        try:
+            return function(args)
+        except Exception as error:  # the user's operator runs in here
+            raise OpkitError(explain(error)) from None
+
+
+def _array(path: str) -> Any:
+    import numpy as np
+
+    try:
+        with open(path, "rb") as file:
+            return np.lib.format.read_array(file)
+    except ValueError as error:
+        raise OpkitError(f"{path}: not an array saved by numpy.save: {error}") from None
+
+
+def _finish(outputs: dict[str, Any], runs: Sequence[Any], path: str | None) -> int:
+    import numpy as np
+
+    for name, array in outputs.items():
+        print(f"{name} = {array!r}")
+    if path:
+        np.savez(path, **outputs)
+    return int(any(run.warnings for run in runs))
+
+
+def _call(args: argparse.Namespace) -> int:
+    from opkit.ops import find, names
+    from opkit.ops.ports import group
+
+    op = find(args.type)
+    kinds = {attr.name: attr.type for attr in op.attrs}
+    attrs = {name: names.parse_value(kinds.get(name, "string"), text) for name, text in args.attr}
+    launch = op.prepare(*group(op.inputs, [_array(path) for path in args.inputs]), **attrs)
+    run = launch.run()
+    for fault in run.warnings:
+        print(f"warning: {fault}")
+    outputs = {port.name: array for port, array in zip(op.outputs, launch.outputs, strict=True)}
+    return _finish(outputs, [run], args.output)
+
+
+def _model(args: argparse.Namespace) -> int:
+    from opkit.ops import missing_nodes, run_model
+
+    missing = missing_nodes(args.model)
+    for node in missing:
+        print(f"no kernel: {node}")
+    if missing:
+        return 1
+    print("Every node has a kernel.")
+    if not args.inputs and not args.output:
+        return 0
+    result = run_model(args.model, {name: _array(path) for name, path in args.inputs})
+    for node, run in result.runs:
+        print(f"{node} ran on the simulator: {run.cycles:,} cycles (a model)")
+    return _finish(result.outputs, [run for _, run in result.runs], args.output)
+
+
+def _gradcheck(args: argparse.Namespace) -> int:
+    import numpy as np
+
+    from opkit.ops import PrimitiveWithInfer, check_gradient, find
+    from opkit.ops.files import import_file, importing, split_function
+    from opkit.ops.project import folders_around
+
+    path, name = split_function(args.primitive)
+    folders = [path.parent, *folders_around(path)]
+    classes = [
+        value
+        for key, value in vars(import_file(path, folders)).items()
+        if isinstance(value, type)
+        and PrimitiveWithInfer in value.__mro__[1:]
+        and name in (None, key)
+    ]
+    if len(classes) != 1:
+        raise OpkitError(
+            f"{args.primitive} has {len(classes)} primitives. Name one: FILE.py:CLASS."
+        )
+    with importing(folders):
+        primitive = classes[0]()
+        rng = np.random.default_rng(args.seed)
+        inputs = [
+            rng.uniform(0.5, 2, args.shape).astype(args.dtype) for _ in find(primitive.name).inputs
+        ]
+        check = check_gradient(primitive, *inputs, seed=args.seed)
+    print(check)
+    return 0 if check else 1

@@ -1,0 +1,48 @@
+"""`opkit new`, with msopgen's flags."""
+
+import argparse
+from typing import Any
+
+from opkit.errors import OpkitError
+
+_LANGUAGES = {"dsl": "dsl", "tik": "tik", "asc": "asc", "py": "dsl", "cpp": "asc"}
+_FRAMEWORKS = ("onnx", "ms", "mindspore", "tf", "tensorflow", "caffe", "pytorch", "aclnn")
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("new", help="start an operator project, or add to one")
+    parser.add_argument("type", nargs="?", help="the operator's type, such as AbcDef")
+    parser.add_argument("--sample", action="store_true", help="start from a working operator")
+    parser.add_argument("-i", "--input", help="an IR .json or .xlsx, a REGISTER_OP .txt, an .ini")
+    parser.add_argument("-op", "--operator", help="which operator, if the input has several")
+    parser.add_argument("-lan", "--language", type=str.lower, choices=_LANGUAGES, default="dsl")
+    parser.add_argument(
+        "-f", "--framework", type=str.lower, choices=_FRAMEWORKS, default="onnx",
+        help="ms gives MindSpore's layout; the plug-in is always for ONNX",
+    )  # fmt: skip
+    parser.add_argument("-c", "--compute_unit", help="such as ai_core-Ascend310")
+    parser.add_argument("-out", "--output", help="the project's folder (default: abc_def)")
+    parser.add_argument("-m", "--mode", choices=("0", "1"), help="1 adds to the project in -out")
+    parser.set_defaults(command=_new)
+
+
+def _new(args: argparse.Namespace) -> int:
+    from opkit import compat
+    from opkit.ops import new_project
+
+    unit, _, soc = (args.compute_unit or "").lower().rpartition("-")
+    if "aicpu" in (unit, soc):
+        raise OpkitError("opkit simulates only the AI Core. Use -c ai_core-SOC.")
+    if str(args.input).endswith(".py"):
+        compat.install()
+    root = new_project(
+        args.operator or args.type,
+        args.output or ("." if args.mode == "1" else None),
+        source=args.input,
+        language=_LANGUAGES[args.language],
+        sample=args.sample,
+        mindspore=args.framework in ("ms", "mindspore"),
+        soc=soc,
+    )
+    print(f"Wrote the project to {root}. Its README.md lists the next steps.")
+    return 0

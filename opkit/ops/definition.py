@@ -1,0 +1,287 @@
+"""An operator's definition: the one model behind every file format, and calling it."""
+
+import math
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from opkit import chips
+from opkit.errors import OpkitError, suggest
+from opkit.ops import names
+from opkit.ops.entry import build_entry, call_with_attrs, describe, is_asc, output_buffers
+from opkit.ops.files import at, importing
+from opkit.ops.ports import Attr, Port, as_list, each, flatten
+
+if TYPE_CHECKING:
+    from opkit.sim import Kernel, Run
+
+
+class Launch(NamedTuple):
+    """A built kernel with its arguments. `outputs` are the arrays that hold the results after."""
+
+    kernel: "Kernel"
+    inputs: Sequence[Any]
+    out: Sequence[np.ndarray]
+    block_dim: int | None
+    outputs: Sequence[np.ndarray]
+
+    def run(self) -> "Run":
+        return self.kernel.run(*self.inputs, out=self.out, block_dim=self.block_dim)
+
+
+@dataclass(repr=False)
+class Operator:
+    """What an operator takes and gives, and the functions that infer, check, tile and build it.
+
+    Each of those functions may also name attributes among its parameters.
+    """
+
+    type: str
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    attrs: Sequence[Attr] = ()
+    entry: Any = None  # a DSL or TIK entry function, or an asc kernel
+    infer_shape: Callable[..., Any] | None = None  # (input shapes); the default broadcasts them
+    infer_dtype: Callable[..., Any] | None = None  # (input dtypes); the default is the combination
+    verify: Callable[..., Any] | None = None  # (input dicts); raises or returns False to refuse
+    tiling: Callable[..., Any] | None = None  # (input and output dicts) -> cores, kernel arguments
+    file: str = ""  # the names of the implementation's module and function
+    function: str = ""
+    namespace: Mapping[str, Any] = field(default_factory=dict)  # where `function` may turn up
+    folders: Sequence[Path] = ()  # that the implementation imports from
+
+    def __post_init__(self) -> None:
+        self.type = names.identifier(self.type, "an operator type")
+        self.file = names.identifier(self.file or names.snake_case(self.type), "a module's name")
+        self.function = names.identifier(self.function or self.file, "a function's name")
+        self._kernels: dict[str, Kernel] = {}
+        for group, kind in ((self.inputs, Port), (self.outputs, Port), (self.attrs, Attr)):
+            if not all(isinstance(item, kind) for item in group):
+                raise OpkitError(f"{self.type}: {group!r} should be a list of {kind.__name__}.")
+            listed = [item.name for item in group]
+            if twice := [name for name in listed if listed.count(name) > 1]:
+                raise OpkitError(f"{self.type} uses the name {twice[0]} twice.")
+        if not self.outputs:
+            raise OpkitError(f"{self.type} has no outputs; an operator needs at least one.")
+        count = self._count
+        for port in self.ports:
+            for what, values in (("dtypes", port.dtypes), ("formats", port.formats)):
+                if len(values) not in (0, 1, count):
+                    raise OpkitError(
+                        f"{self.type}: {port.name} lists {len(values)} {what}, but another list "
+                        f"has {count} entries. Entry k of every list is one combination, so each "
+                        f"needs {count} entries, or a single one."
+                    )
+
+    @property
+    def ports(self) -> list[Port]:
+        return [*self.inputs, *self.outputs]
+
+    @property
+    def _count(self) -> int:
+        return max(max(1, len(port.dtypes), len(port.formats)) for port in self.ports)
+
+    @property
+    def combinations(self) -> list[list[tuple[str, str]]]:
+        """The supported (dtype, format) of each port. An empty string accepts anything."""
+
+        def pick(values: Sequence[str], k: int) -> str:
+            return values[k % len(values)] if values else ""
+
+        return [
+            [(pick(port.dtypes, k), pick(port.formats, k)) for port in self.ports]
+            for k in range(self._count)
+        ]
+
+    def match(self, tensors: Sequence[Any], formats: bool = True) -> list[tuple[str, str]]:
+        """The combination that these tensor dicts fit, an ND one if there is a choice."""
+
+        def fits(tensor: Any, dtype: str, layout: str) -> bool:
+            # ND in a definition stands for any layout that is not blocked.
+            layouts = (layout, "NCHW", "NHWC") if layout == "ND" else (layout,)
+            any_layout = not (formats and layout)
+            return all(
+                dtype in ("", item["dtype"]) and (any_layout or item["format"] in layouts)
+                for item in flatten([tensor])
+            )
+
+        def show(pairs: Iterable[tuple[str, str]]) -> str:
+            return f"({', '.join(f'{d} {f * formats}'.strip() or 'any' for d, f in pairs)})"
+
+        fitting = [
+            row
+            for row in self.combinations
+            if all(fits(tensor, *pair) for tensor, pair in zip(tensors, row, strict=False))
+        ]
+        if not fitting:
+            given = show((item["dtype"], item["format"]) for item in flatten(tensors))
+            rows = dict.fromkeys(show(row[: len(tensors)]) for row in self.combinations)
+            raise OpkitError(f"{self.type} does not support {given}. It takes {', '.join(rows)}.")
+        return min(fitting, key=lambda row: sum(layout not in ("", "ND") for _, layout in row))
+
+    def complete(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> tuple[list, dict]:
+        """One input for each port and one value for each attribute, in the definition's order."""
+        given = [*inputs, *[None] * (len(self.inputs) - len(inputs))]
+        pairs = zip(self.inputs, given, strict=False)
+        if len(given) > len(self.inputs) or any(
+            t is None and p.kind != "optional" for p, t in pairs
+        ):
+            wanted = ", ".join(port.name for port in self.inputs)
+            count = sum(tensor is not None for tensor in inputs)
+            raise OpkitError(f"{self.type} takes the inputs ({wanted}), but got {count}.")
+        known = [attr.name for attr in self.attrs]
+        for name in attrs:
+            if name not in known:
+                raise OpkitError(f"{self.type} has no attribute {name!r}.{suggest(name, known)}")
+        values = {}
+        for attr in self.attrs:
+            value = attrs.get(attr.name, attr.default)
+            with at(f"{self.type}, attribute {attr.name}"):
+                if value is None and not attr.optional:
+                    raise OpkitError(f"a value of type {attr.type} is required.")
+                values[attr.name] = None if value is None else names.attr_value(attr.type, value)
+        return given, values
+
+    def infer(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Verify the inputs' tensor dicts, and give those of the outputs."""
+        row = self.match(inputs)[len(self.inputs) :]
+        present = flatten(inputs)
+        if self.verify and call_with_attrs(self.verify, inputs, attrs) in (False,):
+            given = ", ".join(f"{item['dtype']}{list(item['shape'])}" for item in present)
+            raise OpkitError(f"The verifier of {self.type} refuses the inputs ({given}).")
+        first = present[0] if present else describe((1,), "float32")
+        shapes = [_broadcast([item["shape"] for item in present])] * len(row)
+        dtypes = [dtype or first["dtype"] for dtype, _ in row]
+        if self.infer_shape:
+            given_shapes = [each(lambda item: item["shape"], tensor) for tensor in inputs]
+            shapes = self._per_output("infer_shape", given_shapes, attrs)
+            for shape in shapes:
+                if not isinstance(shape, list | tuple) or not all(
+                    isinstance(size, int | np.integer) and size >= 0 for size in shape
+                ):
+                    raise OpkitError(f"{self.type}: infer_shape gave {shape!r}, which is no shape.")
+        if self.infer_dtype:
+            given_dtypes = [each(lambda item: item["dtype"], tensor) for tensor in inputs]
+            with at(f"{self.type}, infer_dtype"):
+                dtypes = [
+                    *map(names.dtype_name, self._per_output("infer_dtype", given_dtypes, attrs))
+                ]
+        return [
+            describe(shape, dtype, layout or first["format"])
+            for shape, dtype, (_, layout) in zip(shapes, dtypes, row, strict=True)
+        ]
+
+    def _per_output(self, name: str, arguments: Sequence[Any], attrs: Mapping[str, Any]) -> list:
+        result = call_with_attrs(getattr(self, name), arguments, attrs)
+        if len(self.outputs) == 1:
+            return [result]
+        if not isinstance(result, list | tuple) or len(result) != len(self.outputs):
+            raise OpkitError(
+                f"{self.type} has {len(self.outputs)} outputs, so {name} must return as many "
+                f"results. It gave {result!r}."
+            )
+        return list(result)
+
+    @property
+    def implementation(self) -> Any:
+        found = self.namespace.get(self.function)
+        if callable(found) and getattr(self.entry, "__name__", "") != self.function:
+            return found
+        if self.entry is None:
+            raise OpkitError(f"{self.type} has a definition but no kernel. Give it an `entry`.")
+        return self.entry
+
+    def build(self, tensors: Sequence[Any], attrs: Mapping[str, Any]) -> "Kernel":
+        """Build a DSL or TIK kernel for these tensor dicts, inputs and then outputs."""
+        with importing(self.folders):
+            return build_entry(self.implementation, tensors, attrs, self.function)
+
+    def bind(
+        self,
+        arrays: Sequence[Any],
+        tensors: Sequence[Any],
+        attrs: Mapping[str, Any],
+        kernel: "Kernel | None" = None,
+    ) -> Launch:
+        """Tile, and put together the launch of `kernel`, or of the operator's asc kernel."""
+        plan = as_list(call_with_attrs(self.tiling, tensors, attrs)) if self.tiling else [None]
+        if self.tiling and not (plan and isinstance(plan[0], int | np.integer | None)):
+            raise OpkitError(
+                f"The tiling function of {self.type} must return the number of cores, and after it "
+                f"the kernel's last arguments: `return cores, tiling`. It gave {plan!r}."
+            )
+        cores, *extra = plan
+        wanted = [(item["shape"], item["dtype"]) for item in flatten(tensors[len(self.inputs) :])]
+        if kernel is not None:
+            out = output_buffers(kernel, wanted)
+            return Launch(kernel, [*flatten(arrays), *extra], out, cores, out)
+        if cores is None:
+            raise OpkitError(
+                f"{self.type} is an asc operator, so it needs a tiling function that returns the "
+                f"number of cores. In its file, name that function {self.function}_tiling."
+            )
+        outputs = [np.zeros(shape, dtype) for shape, dtype in wanted]
+        with importing(self.folders):
+            bound = self.implementation[cores].bind(*flatten(arrays), *outputs, *extra)
+        return Launch(bound.kernel, bound.inputs, bound.out, bound.block_dim, outputs)
+
+    def prepare(self, /, *inputs: Any, **attrs: Any) -> Launch:
+        """Check the arguments, infer, tile and build. A kernel is built once and then reused."""
+        from opkit.sim import capture
+
+        given, values = self.complete(inputs, attrs)
+        arrays = [self._arrays(port, item) for port, item in zip(self.inputs, given, strict=True)]
+        tensors = [each(lambda a: describe(a.shape, a.dtype.name), item) for item in arrays]
+        for tensor, (_, layout) in zip(tensors, self.match(tensors, formats=False), strict=False):
+            for item in flatten([tensor]):
+                item["format"] = item["ori_format"] = layout or "ND"
+        outputs = self.infer(tensors, values)
+        if is_asc(self.implementation):  # it keeps its own builds
+            return self.bind(arrays, [*tensors, *outputs], values)
+        key = repr((chips.current().name, id(self.implementation), tensors, outputs, values))
+        if key not in self._kernels:
+            with tempfile.TemporaryDirectory() as folder, capture(folder):
+                self._kernels[key] = self.build([*tensors, *outputs], values)
+        kernel = self._kernels[key]
+        if self.infer_shape is None:  # broadcasting was a guess, and the kernel knows better
+            for tensor, output in zip(outputs, kernel.outputs, strict=False):
+                if -1 not in output.shape and math.prod(output.shape) != math.prod(tensor["shape"]):
+                    tensor["shape"] = tuple(output.shape)
+        return self.bind(arrays, [*tensors, *outputs], values, kernel)
+
+    def _arrays(self, port: Port, given: Any) -> Any:
+        if given is None:
+            return None
+        items = as_list(given) if port.kind == "dynamic" else [given]
+        if not items or not all(isinstance(item, np.ndarray | np.generic) for item in items):
+            wanted = "a list of NumPy arrays" if port.kind == "dynamic" else "a NumPy array"
+            raise OpkitError(f"{self.type}: {port.name} must be {wanted}, not {given!r:.60}.")
+        arrays = [np.array(item, order="C") for item in items]  # a kernel may write to its inputs
+        return arrays if port.kind == "dynamic" else arrays[0]
+
+    def run(self, /, *inputs: Any, **attrs: Any) -> "Run":
+        return self.prepare(*inputs, **attrs).run()
+
+    def __call__(self, /, *inputs: Any, **attrs: Any) -> Any:
+        """One array, or a tuple for several outputs."""
+        launch = self.prepare(*inputs, **attrs)
+        for fault in launch.run().warnings:
+            warnings.warn(f"{self.type}: {fault}", stacklevel=2)
+        return launch.outputs[0] if len(launch.outputs) == 1 else tuple(launch.outputs)
+
+    def __repr__(self) -> str:
+        takes = [port.name for port in self.inputs] + [f"{a.name}: {a.type}" for a in self.attrs]
+        gives = ", ".join(port.name for port in self.outputs)
+        return f"<Operator {self.type}({', '.join(takes)}) -> {gives}>"
+
+
+def _broadcast(shapes: Sequence[Sequence[int]]) -> Sequence[int]:
+    try:
+        return np.broadcast_shapes(*map(tuple, shapes))
+    except ValueError:
+        return shapes[0]

@@ -1,0 +1,80 @@
+"""Calling an operator by type, whether it was registered here or installed from a package."""
+
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from opkit import chips
+from opkit.errors import OpkitError, suggest
+from opkit.ops.definition import Operator
+from opkit.ops.files import PathLike, at
+from opkit.ops.packaging import MANIFEST, Manifest, opp_folders, vendor_folders
+from opkit.ops.project import Project, folders_around, import_items
+from opkit.ops.registry import OPERATORS, PLUGINS, Plugin, register
+
+
+def _manifest(folder: Path) -> Manifest:
+    with at(folder):
+        return Manifest.decode((folder / MANIFEST).read_bytes())
+
+
+def _installed() -> Iterator[tuple[Path, Manifest]]:
+    named = os.environ.get("ASCEND_CUSTOM_OPP_PATH", "").split(os.pathsep)
+    folders = [Path(name) for name in named if name]
+    for folder in folders + [path for opp in opp_folders() for path in vendor_folders(opp)]:
+        if (folder / MANIFEST).is_file():  # the others belong to a real toolkit
+            yield folder.resolve(), _manifest(folder)
+
+
+@functools.cache
+def _installed_operator(folder: Path, op_type: str, _contents: str) -> Operator:
+    """Loaded once, so that its kernels are built once, until another version is installed."""
+    with chips.using():
+        return _manifest(folder).project(folder).operators(op_type)[op_type]
+
+
+def find(op_type: str) -> Operator:
+    """The operator of that type: a registered one, or else an installed one."""
+    if op_type in OPERATORS:
+        return OPERATORS[op_type]
+    known = list(OPERATORS)
+    for folder, manifest in _installed():
+        if op_type in manifest.operators:
+            return _installed_operator(folder, op_type, repr(manifest.files))
+        known += manifest.operators
+    raise OpkitError(
+        f"No operator {op_type!r} is registered, or installed in "
+        f"{os.pathsep.join(map(str, opp_folders()))}.{suggest(op_type, known)}"
+    )
+
+
+def is_known(op_type: str) -> bool:
+    return op_type in OPERATORS or any(op_type in item.operators for _, item in _installed())
+
+
+def call(op_type: str, /, *inputs: Any, **attrs: Any) -> Any:
+    """Run an operator by type: check, infer, tile, build (once) and run."""
+    return find(op_type)(*inputs, **attrs)
+
+
+def plugins() -> list[Plugin]:
+    """Every plug-in, in order of priority."""
+    projects = (manifest.project(folder) for folder, manifest in _installed())
+    return PLUGINS + [plugin for project in projects for plugin in project.plugins()]
+
+
+def load(path: PathLike) -> list[Operator]:
+    """Register the operators and plug-ins of a project, an installed folder or a Python file."""
+    path = Path(path).resolve()
+    if (path / "vendors").is_dir():
+        installed = [folder for folder in vendor_folders(path) if (folder / MANIFEST).is_file()]
+        return [op for folder in reversed(installed) for op in load(folder)]
+    with chips.using():
+        if path.suffix == ".py":
+            items = import_items(path, folders_around(path))[1]
+        else:
+            project = _manifest(path).project(path) if (path / MANIFEST).exists() else Project(path)
+            items = [*project.operators().values(), *project.plugins()]
+    return [item for item in map(register, items) if isinstance(item, Operator)]

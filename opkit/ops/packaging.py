@@ -1,0 +1,188 @@
+"""Packing a project into an archive, and installing that into a vendor folder."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from opkit import chips
+from opkit.errors import OpkitError
+from opkit.ops import names
+from opkit.ops.files import PathLike, at, read_text
+from opkit.ops.formats import op_info
+from opkit.ops.project import Project
+
+FORMAT = 1
+MANIFEST = "opkit-package.json"
+MAX_FILES = 10_000
+MAX_BYTES = 256 * 2**20
+_TBE = "op_impl/ai_core/tbe"
+_TOP_FOLDERS = ("op_proto", "framework")
+_SOURCE_FOLDERS = ("tbe", "op_host", "op_kernel", "mindspore")
+# One step of a path that means the same on every system: no drive, device, dots or backslash.
+_PLAIN_NAME = re.compile(
+    r'(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[^\\/:*?"<>|\0-\x1f]*[^\\/:*?"<>|\0-\x20.]', re.I
+)
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    vendor: str
+    version: str
+    operators: list[str]
+    files: dict[str, str]  # the SHA-256 of each
+
+    def __post_init__(self) -> None:
+        names.identifier(self.vendor, "a vendor's name")
+        if self.vendor != self.vendor.strip() or not re.fullmatch(r"\d[\w.+-]{0,39}", self.version):
+            raise OpkitError(
+                f"{self.vendor} {self.version} is not a name and a version like 1.0.0."
+            )
+        for name in self.files:
+            if name == MANIFEST or not all(map(_PLAIN_NAME.fullmatch, name.split("/"))):
+                raise OpkitError(f"the path {name!r} would not stay inside the package's folder.")
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Manifest":
+        try:
+            written = msgspec.json.decode(data, type=dict).get("format")
+            if isinstance(written, int) and written > FORMAT:
+                raise OpkitError(
+                    f"the package has format {written}, and this opkit reads up to {FORMAT}. "
+                    "Update opkit."
+                )
+            return msgspec.json.decode(data, type=cls)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise OpkitError(f"{MANIFEST} is damaged: {error}") from None
+
+    def project(self, folder: Path) -> Project:
+        return Project(folder / _TBE / f"{self.vendor}_impl", top=folder)
+
+
+def _check_limits(count: int, size: int) -> None:
+    if count > MAX_FILES or size > MAX_BYTES:
+        raise OpkitError(
+            f"{count:,} files of {size:,} bytes in all are past the limit of a package: "
+            f"{MAX_FILES:,} files and {MAX_BYTES >> 20} MiB."
+        )
+
+
+def _sources(root: Path, vendor: str) -> dict[str, Path]:
+    """The project's files, by their place in the package. Tests and build products stay out."""
+    found = {}
+    for folder in (*_TOP_FOLDERS, *_SOURCE_FOLDERS):
+        prefix = "" if folder in _TOP_FOLDERS else f"{_TBE}/{vendor}_impl/"
+        for path in sorted((root / folder).rglob("*")):
+            parts = path.relative_to(root).parts
+            if any(part[0] == "." or part in ("__pycache__", "kernel_meta") for part in parts):
+                continue
+            if not path.resolve().is_relative_to(root):
+                raise OpkitError(f"{path} links to a file outside the project. Copy that in.")
+            if path.is_file():
+                found[prefix + "/".join(parts)] = path
+    _check_limits(len(found), sum(path.stat().st_size for path in found.values()))
+    return found
+
+
+def package(
+    project: PathLike = ".",
+    out: PathLike | None = None,
+    *,
+    vendor: str = "customize",
+    version: str = "1.0.0",
+) -> Path:
+    """Write the project's archive into `out` (its build_out folder), and return its path."""
+    root = Path(project).resolve()
+    manifest = Manifest(FORMAT, vendor, version, [], {})
+    with chips.using():
+        loaded = Project(root)
+        operators = loaded.operators()
+        loaded.plugins()  # a file that cannot be imported should fail here, not at its user's
+    if not operators:
+        raise OpkitError(f"{root} defines no operator.")
+    contents = {name: path.read_bytes() for name, path in _sources(root, vendor).items()}
+    info = json.dumps({name: op_info(op) for name, op in operators.items()}, indent=4).encode()
+    socs = [path.name for path in root.glob("tbe/op_info_cfg/ai_core/*") if path.is_dir()]
+    for soc in socs or [chips.current().family.lower()]:
+        contents[f"{_TBE}/config/{soc}/aic-{soc}-ops-info.json"] = info
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(contents.items())}
+    manifest = Manifest(FORMAT, vendor, version, sorted(operators), digests)
+    contents[MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest))
+    path = Path(out or root / "build_out") / f"custom_opp_{vendor}_{version}.zip"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in sorted(contents.items()):  # undated, so equal sources give equal bytes
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return path
+
+
+def _unpack(path: Path) -> tuple[Manifest, dict[str, bytes]]:
+    """Everything in the archive, checked against its manifest."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            _check_limits(len(members), sum(member.file_size for member in members))
+            contents = {m.filename: archive.open(m).read(m.file_size) for m in members}
+    except OpkitError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise OpkitError(f"not a package made by `opkit package`: {error}.") from None
+    if MANIFEST not in contents:
+        raise OpkitError(f"not a package made by `opkit package`: it has no {MANIFEST}.")
+    manifest = Manifest.decode(contents[MANIFEST])
+    for name in sorted({*contents, *manifest.files} - {MANIFEST}):
+        if name not in contents or name not in manifest.files:
+            raise OpkitError(f"the archive and its manifest disagree about {name!r}.")
+        if hashlib.sha256(contents[name]).hexdigest() != manifest.files[name]:
+            raise OpkitError(f"{name} is damaged: it does not match its checksum.")
+    return manifest, contents
+
+
+def opp_folders() -> list[Path]:
+    """Where packages are looked for. The first is where they are installed."""
+    listed = os.environ.get("OPKIT_OPP_PATH", "").split(os.pathsep)
+    return [Path(item) for item in listed if item] or [Path.home() / ".opkit" / "opp"]
+
+
+def vendor_folders(opp: Path) -> list[Path]:
+    """The folders under opp/vendors in the order of its config.ini, the latest installed first."""
+    config = opp / "vendors" / "config.ini"
+    with at(config):
+        text = read_text(config) if config.exists() else ""
+    listed = "".join(re.findall(r"(?m)^\s*load_priority\s*=(.*)", text)[:1])
+    return [opp / "vendors" / name for name in re.findall(r"[\w.-]+", listed)]
+
+
+def install(archive: PathLike, folder: PathLike | None = None) -> Path:
+    """Install as folder/vendors/<vendor>, completely or not at all. None of its code is run."""
+    with at(archive):
+        manifest, contents = _unpack(Path(archive))
+    opp = Path(folder).expanduser() if folder else opp_folders()[0]
+    target = opp / "vendors" / manifest.vendor
+    if target.is_symlink() or (target.exists() and not (target / MANIFEST).is_file()):
+        raise OpkitError(f"{target} exists and was not installed by opkit, so it is left alone.")
+    order = dict.fromkeys([manifest.vendor, *(path.name for path in vendor_folders(opp))])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".installing-") as scratch:
+        new, old, config = (Path(scratch, name) for name in ("new", "old", "config.ini"))
+        for name, data in contents.items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            (new / name).write_bytes(data)
+        config.write_text(f"load_priority={','.join(order)}\n", "utf-8")
+        moves = [(target, old)] * target.exists() + [(new, target)]
+        done = []
+        try:
+            for source, destination in [*moves, (config, target.parent / config.name)]:
+                os.replace(source, destination)
+                done.append((source, destination))
+        except BaseException:
+            for source, destination in reversed(done):
+                os.replace(destination, source)
+            raise
+    return target

@@ -1,0 +1,177 @@
+"""Finding the operators of a definition file, of a Python file and of a whole project."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from opkit import chips
+from opkit.errors import OpkitError, suggest
+from opkit.ops import formats, names, prototypes
+from opkit.ops.definition import Operator
+from opkit.ops.entry import is_asc
+from opkit.ops.files import PathLike, at, import_file
+from opkit.ops.registry import Plugin, collecting
+
+HOOKS = ("infer_shape", "infer_dtype", "verify")
+MARKS = ("tbe/op_info_cfg", "op_host", "mindspore/impl")  # any of these makes a folder a project
+
+
+def import_items(path: Path, folders: Sequence[Path] = ()) -> tuple[dict[str, Any], list[Any]]:
+    """A Python file's names, and the operators and plug-ins that it defines or registers."""
+    with collecting() as registered:
+        namespace = vars(import_file(path, folders))
+    items = {id(item): item for item in (*registered, *namespace.values())}
+    found = [item for item in items.values() if isinstance(item, Operator | Plugin)]
+    for item in found:
+        if isinstance(item, Operator):
+            item.folders = [path.parent, *folders]
+    return namespace, found
+
+
+def _read_python(path: Path) -> list[Operator]:
+    items = import_items(path, folders_around(path))[1]
+    return [item for item in items if isinstance(item, Operator)]
+
+
+READERS: dict[str, Callable[[Path], list[Operator]]] = {
+    ".ini": formats.read_ini,
+    ".json": formats.read_ir_json,
+    ".xlsx": formats.read_excel,
+    ".h": prototypes.read_header,
+    ".cpp": prototypes.read_op_def,
+    ".cc": prototypes.read_op_def,
+    ".txt": prototypes.read_tensorflow,
+}
+
+
+def read_operators(path: Path) -> list[Operator]:
+    suffix = path.suffix.lower()
+    operators = _read_python(path) if suffix == ".py" else []
+    with at(path):
+        if suffix in READERS:
+            operators = READERS[suffix](path)
+        elif suffix != ".py":
+            hint = " Save the workbook as .xlsx." * (suffix == ".xls")
+            raise OpkitError(f"a definition is a {', '.join(READERS)} or .py file.{hint}")
+        if not operators:
+            raise OpkitError("the file defines no operator.")
+    return operators
+
+
+def read_operator(path: PathLike, op_type: str | None = None, **parts: Any) -> Operator:
+    """The definition in a file. `parts` adds what a file lacks: entry, infer_shape and so on."""
+    operators = {op.type: op for op in read_operators(Path(path))}
+    if op_type is None and len(operators) == 1:
+        [op_type] = operators
+    if op_type not in operators:
+        wanted = f"has no operator {op_type}" if op_type else "has several operators"
+        raise OpkitError(f"{path} {wanted}. Choose one of: {', '.join(operators)}.")
+    return replace(operators[op_type], **parts)
+
+
+def implement(op: Operator, path: Path, namespace: Mapping[str, Any], name: str = "") -> Operator:
+    """The operator with its entry function, and any other functions, taken from a Python file."""
+    own = {
+        key: value
+        for key, value in namespace.items()
+        if (is_asc(value) and hasattr(value, "__name__") and not isinstance(value, type))
+        or getattr(value, "__module__", None) == namespace["__name__"]
+    }  # fmt: skip
+    guesses = [name] if name else [op.function, op.type, path.stem]
+    found = next((guess for guess in guesses if callable(namespace.get(guess))), None)
+    if found is None:  # some files follow no rule; theirs is the one function that builds
+        entries = [key for key, value in own.items() if _looks_like_entry(key, value)]
+        if name or len(entries) != 1:
+            raise OpkitError(
+                f"{path} has no function {guesses[0]}.{suggest(guesses[0], own)} "
+                f"To name the entry function, write {path.name}:FUNCTION."
+            )
+        found = entries[0]
+    tiling = op.tiling or namespace.get(f"{found}_tiling")
+    return replace(
+        op, entry=namespace[found], function=found, tiling=tiling, **_hooks(op, namespace)
+    )
+
+
+def _hooks(op: Operator, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    return {hook: getattr(op, hook) or namespace.get(hook) for hook in HOOKS}
+
+
+def _looks_like_entry(name: str, value: Any) -> bool:
+    code = getattr(getattr(value, "__wrapped__", value), "__code__", None)
+    helper = name.startswith(("_", "check_", "op_select", "get_")) or "compute" in name.lower()
+    return not helper and code is not None and "kernel_name" in code.co_varnames[: code.co_argcount]
+
+
+def project_around(path: Path) -> Path | None:
+    folders = (path.resolve(), *path.resolve().parents)
+    return next((f for f in folders if any((f / mark).is_dir() for mark in MARKS)), None)
+
+
+def import_folders(root: Path) -> list[Path]:
+    """Where a project's files import from: `impl.sinh`, `square_impl`, `op_kernel.add_custom`."""
+    return [root / "tbe", root / "mindspore" / "impl", *[root] * (root / "op_host").is_dir()]
+
+
+def folders_around(path: Path) -> list[Path]:
+    root = project_around(path)
+    return import_folders(root) if root else []
+
+
+@dataclass
+class Project:
+    """A folder in the vendor's layout. An installed one keeps op_proto and framework at `top`."""
+
+    root: Path
+    top: Path | None = None
+    folders: list[Path] = field(init=False)
+
+    def __post_init__(self) -> None:
+        if not any((self.root / mark).is_dir() for mark in MARKS):
+            raise OpkitError(
+                f"{self.root} is not an operator project: it has none of {', '.join(MARKS)}. "
+                "`opkit new` makes one."
+            )
+        self.folders = import_folders(self.root)
+
+    def _items(self, paths: Iterable[Path], kind: type) -> list[Any]:
+        found = (item for path in sorted(paths) for item in import_items(path, self.folders)[1])
+        return [item for item in found if isinstance(item, kind)]
+
+    def plugins(self) -> list[Plugin]:
+        return self._items((self.top or self.root).glob("framework/**/*.py"), Plugin)
+
+    def operators(self, only: str | None = None) -> dict[str, Operator]:
+        """The operators by type. Of several .ini files, the current chip's counts."""
+        chip = chips.current()
+        inis = sorted(self.root.glob("tbe/op_info_cfg/**/*.ini"))
+        inis.sort(key=lambda path: path.parent.name in (chip.family.lower(), chip.name.lower()))
+        defined = {op.type: op for path in inis for op in read_operators(path)}
+        found = {name: self._from_ini(op) for name, op in defined.items() if only in (None, name)}
+        files = [*self.root.glob("op_host/*.py"), *self.root.glob("mindspore/impl/*.py")]
+        # A broken neighbour should not stop the operator that is asked for.
+        named = [
+            p for p in files if only and p.stem.removesuffix("_impl") == names.snake_case(only)
+        ]
+        if only not in found:
+            found |= {op.type: self._with_proto(op) for op in self._items(named or files, Operator)}
+        return found
+
+    def _from_ini(self, op: Operator) -> Operator:
+        impl = self.root / "tbe" / "impl"
+        path = next(iter(sorted(impl.rglob(f"{op.file}.py"), reverse=True)), impl / f"{op.file}.py")
+        op = replace(self._with_proto(op), folders=[path.parent, *self.folders])
+        return implement(op, path, import_items(path, self.folders)[0])
+
+    def _with_proto(self, op: Operator) -> Operator:
+        """Add the inference and the verifier of op_proto/<name>.py, and the header's defaults."""
+        proto = (self.top or self.root) / "op_proto" / f"{names.snake_case(op.type)}.py"
+        if proto.is_file():
+            namespace = import_items(proto, self.folders)[0]
+            op = replace(op, **_hooks(op, namespace))
+        if (header := proto.with_suffix(".h")).is_file():
+            declared = {attr.name: attr for attr in read_operator(header, op.type).attrs}
+            attrs = [declared.get(a.name, a) if a.default is None else a for a in op.attrs]
+            op = replace(op, attrs=attrs)
+        return op

@@ -1,0 +1,224 @@
+"""Starting an operator project in the vendor's layout, and starting its test cases."""
+
+import itertools
+import json
+import keyword
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from opkit import chips
+from opkit.errors import OpkitError
+from opkit.ops import names
+from opkit.ops.definition import Operator
+from opkit.ops.files import PathLike
+from opkit.ops.formats import op_info
+from opkit.ops.ports import Attr, Port
+from opkit.ops.project import read_operator
+
+_FLOATS = ("float16", "float32")
+# Each sample's type, inputs, output, dtypes, attributes, and its result in NumPy.
+_SAMPLES: dict[str, tuple[str, str, str, Sequence[str], list[Attr], str]] = {
+    "dsl": ("Sinh", "x", "y", ["float16"], [], "np.sinh({x})"),
+    "mindspore": ("Square", "x", "y", _FLOATS, [], "np.square({x})"),
+    "tik": ("Scale", "x", "y", _FLOATS, [Attr("factor", "float", 2.0)], "{x} * factor"),
+    "asc": ("AddCustom", "xy", "z", _FLOATS, [], "{x} + {y}"),
+}
+_LAYOUTS = {
+    "tbe": {
+        "op_proto/{file}.h": "header",
+        "op_proto/{file}.py": "proto",
+        "tbe/impl/{file}.py": "impl",
+        "tbe/op_info_cfg/ai_core/{soc}/{file}.ini": "ini",
+    },
+    "mindspore": {"mindspore/impl/{file}_impl.py": "impl", "op_proto/{file}.py": "primitive"},
+    "asc": {
+        "op_host/{file}.py": "host",
+        "op_kernel/{file}.py": "kernel",
+        "op_kernel/{file}_tiling.py": "tiling",
+    },
+}
+_EVERY_OPERATOR = {
+    "framework/onnx_plugin/{file}_plugin.py": "plugin",
+    "testcases/ut/{file}/test_{file}_impl.py": "ut",
+    "testcases/st/{file}/{file}_expect.py": "expect",
+    "testcases/st/{file}/{type}_case.json": "cases",
+}
+_SHARED = {"README.md": "readme", "build.sh": "build", "pytest.ini": "pytest"}
+_TAKEN = {"asc", "dsl", "tik", "tvm", "np", "self", "kernel_name", "tiling", "out", "dout"}
+_EMPTY = {"int": 0, "float": 0.0, "bool": False, "string": "", "type": "float16"}
+
+
+def case_template(op: Operator, shape: Sequence[int], mindspore: bool) -> list[dict[str, Any]]:
+    """Cases that cover the definition. A case crosses its lists, so it may take several."""
+    dtypes_by_formats: dict[tuple[str, ...], dict[tuple[str, ...], None]] = {}
+    for row in op.combinations:
+        formats = tuple("ND" if mindspore else layout or "ND" for _, layout in row)
+        dtypes = tuple(dtype or "float16" for dtype, _ in row)
+        dtypes_by_formats.setdefault(formats, {})[dtypes] = None
+    groups: dict[tuple[Any, ...], list[tuple[str, ...]]] = {}
+    for formats, rows in dtypes_by_formats.items():
+        groups.setdefault(tuple(rows), []).append(formats)
+    items = []
+    for number, (dtype_rows, format_rows) in enumerate(groups.items(), 1):
+        tensors = []
+        for k, port in enumerate(op.ports):
+            tensor: dict[str, Any] = {"name": port.name}
+            if not mindspore:
+                tensor["format"] = [row[k] for row in format_rows]
+            tensor |= {"type": [row[k] for row in dtype_rows], "shape": list(shape)}
+            if k < len(op.inputs):
+                tensor |= {"data_distribute": ["uniform"], "value_range": [[0.1, 1.0]]}
+            tensors.append(tensor)
+        item: dict[str, Any] = {"case_name": f"Test_{op.type}_{number:03}", "op": op.type}
+        item |= {"st_mode": "ms_python_train"} if mindspore else {}
+        item |= {"input_desc": tensors[: len(op.inputs)], "output_desc": tensors[len(op.inputs) :]}
+        if op.attrs:
+            item["attr"] = [
+                {"name": a.name, "type": re.sub("^type", "data_type", a.type), "value": a.default}
+                for a in op.attrs
+            ]
+        items.append(item)
+    return items
+
+
+def case_json(items: list[dict[str, Any]]) -> str:
+    """Indented JSON, with each innermost list on one line."""
+
+    def joined(match: re.Match[str]) -> str:
+        return "[" + " ".join(line.strip() for line in match[1].splitlines()).strip() + "]"
+
+    return re.sub(r"\[\n([^][{}]*)\]", joined, json.dumps(items, indent=4)) + "\n"
+
+
+def _python_names(op: Operator) -> list[str]:
+    """A parameter's name for each port and attribute. An output may share its input's name."""
+    chosen: list[str] = []
+    for name in [port.name for port in op.ports] + [attr.name for attr in op.attrs]:
+        free = (name + "_" * count for count in itertools.count())
+        chosen.append(
+            next(n for n in free if not (keyword.iskeyword(n) or n in {*chosen, *_TAKEN}))
+        )
+    return chosen
+
+
+def _cpp(value: Any, kind: str) -> str:
+    if isinstance(value, list):
+        return "{" + ", ".join(_cpp(item, kind.removeprefix("list_")) for item in value) + "}"
+    if kind == "type":
+        return "DT_" + {"float32": "float", "float64": "double"}.get(value, value).upper()
+    return json.dumps(value)
+
+
+def _context(op: Operator, formula: str, mindspore: bool) -> dict[str, Any]:
+    parameters = _python_names(op)
+    inputs, tensors = parameters[: len(op.inputs)], parameters[: len(op.ports)]
+    attrs = list(zip(parameters[len(op.ports) :], op.attrs, strict=True))
+    # Only a run of attributes at the end can have defaults in a signature.
+    last_required = max((k for k, a in enumerate(op.attrs) if not a.optional), default=-1)
+    keywords = [name + f"={a.default!r}" * (k > last_required) for k, (name, a) in enumerate(attrs)]
+    samples = {a.name: _EMPTY.get(a.type, []) if a.default is None else a.default for a in op.attrs}
+    cases = case_template(op, [8, 131], mindspore)
+    for case in cases:
+        case["calc_expect_func_file"] = f"{op.file}_expect.py:calc_expect_func"
+        for attr in case.get("attr", ()):
+            attr["value"] = samples[attr["name"]]
+    short_dtype = {full: short for short, full in names.SHORT_DTYPES.items()}
+    short_format = {full: short for short, full in names.SHORT_FORMATS.items()}
+    rows = [
+        [(dtype or "float16", layout or "ND") for dtype, layout in row] for row in op.combinations
+    ]
+    return {
+        "op": op,
+        "mindspore": mindspore,
+        "inputs": inputs,
+        "outputs": tensors[len(inputs) :],
+        "tensors": tensors,
+        "attrs": [name for name, _ in attrs],
+        "keywords": keywords,
+        "values": list(samples.values()),
+        "formula": formula.format(**{name: f'{name}["value"]' for name in inputs}),
+        "rows": [row for row in rows if {dtype for dtype, _ in row} <= set(names.SIMULATED)]
+        or rows,
+        "data_type": lambda dtype, layout: f"{short_dtype.get(dtype)}_{short_format[layout]}",
+        "info": op_info(op),
+        "cases": case_json(cases),
+        "cpp": _cpp,
+    }
+
+
+def _definition(source: Any, op_type: str | None, sample: str | None) -> tuple[Operator, str]:
+    """The operator to start from and, for a sample, its formula."""
+    if sample and source is None:
+        name, inputs, output, dtypes, attrs, formula = _SAMPLES[sample]
+        ports = [Port(letter, dtypes, "ND") for letter in inputs + output]
+        return Operator(op_type or name, ports[:-1], ports[-1:], attrs), formula
+    if sample or not (source or op_type):
+        raise OpkitError(
+            "Start from one of: a sample (--sample), an operator type (opkit new AbcDef) or a "
+            "definition file (-i FILE)."
+        )
+    if source is None:
+        return Operator(str(op_type), [Port("x", _FLOATS, "ND")], [Port("y", _FLOATS, "ND")]), ""
+    op = source if isinstance(source, Operator) else read_operator(source, op_type)
+    return Operator(op.type, op.inputs, op.outputs, op.attrs), ""
+
+
+def new_project(
+    op_type: str | None = None,
+    out: PathLike | None = None,
+    *,
+    source: PathLike | Operator | None = None,
+    language: str = "dsl",
+    sample: bool = False,
+    mindspore: bool = False,
+    soc: str | None = None,
+) -> Path:
+    """Write a project, or add an operator to one, and return its folder. Nothing is overwritten.
+
+    The operator comes from a definition `source`, or is a working `sample`, or is left empty.
+    """
+    import jinja2
+
+    if language not in ("dsl", "tik", "asc") or (mindspore and language == "asc"):
+        raise OpkitError(f"The language is dsl, tik or (not for MindSpore) asc, not {language!r}.")
+    sample_name = "mindspore" if mindspore and language == "dsl" else language
+    op, formula = _definition(source, op_type, sample_name if sample else None)
+    if keyword.iskeyword(op.file) or keyword.iskeyword(op.type) or op.file in _TAKEN:
+        raise OpkitError(f"{op.type} would give a function the reserved name {op.file}. Rename it.")
+    family = next((name for name in chips.FAMILIES if name.lower() == str(soc).lower()), None)
+    chip = chips.find(soc) if soc and not family else chips.current()
+    chip = next((c for c in chips.CHIPS.values() if c.family == family), chip)
+    root = Path(out or op.file)
+    layout = _LAYOUTS["asc" if language == "asc" else "mindspore" if mindspore else "tbe"]
+    places = {"file": op.file, "type": op.type, "soc": chip.family.lower()}
+    files = {
+        root / path.format(**places): name for path, name in (layout | _EVERY_OPERATOR).items()
+    }
+    if existing := [path for path in files if path.exists() or path.is_symlink()]:
+        raise OpkitError(
+            f"{existing[0]} exists already, so nothing was written. Choose another folder."
+        )
+    files |= {root / path: name for path, name in _SHARED.items() if not (root / path).exists()}
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("opkit.ops"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["repr"] = repr
+    context = _context(op, formula, mindspore) | {"language": language, "soc": chip.name}
+    texts = {
+        path: environment.get_template(f"{name}.jinja").render(context)
+        for path, name in files.items()
+    }
+    for path, text in texts.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+        if path.suffix == ".sh":
+            path.chmod(0o755)
+    return root

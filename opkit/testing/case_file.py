@@ -1,0 +1,311 @@
+"""Reading msopst's case files: checking them, and expanding their lists into single cases."""
+
+import inspect
+import itertools
+import math
+import random
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from opkit.errors import OpkitError, suggest
+from opkit.ops import names
+from opkit.ops.entry import call_with_attrs
+from opkit.ops.files import USER_ERRORS, at, explain, import_file, split_function
+from opkit.testing.case_tensor import TensorDesc, many
+from opkit.testing.cases import Case, Tensor, check_shapes
+
+MAX_CASES = 1000  # in a file
+MAX_FUZZ = 2000
+MAX_SUB_CASES = 10_000
+_SECTIONS = ("input_desc", "output_desc", "attr")
+_HARMLESS = {"gui_calc_expect_func_file", "run_torch_api", "param_type", "range", "comment"}
+
+
+class AttrDesc(msgspec.Struct):
+    name: str
+    type: str
+    value: Any
+
+
+class CaseDesc(msgspec.Struct):
+    case_name: str
+    op: str
+    input_desc: list[TensorDesc]
+    output_desc: list[TensorDesc]
+    attr: list[AttrDesc] | None = None
+    calc_expect_func_file: Any = ""  # from Python, the function itself will do
+    error_threshold: Any = None
+    expect: str = "success"
+    st_mode: str = ""
+    fuzz_impl: Any = ""
+    fuzz_case_num: int = 0
+
+
+def check_thresholds(pair: Any) -> tuple[float, float]:
+    two = isinstance(pair, list | tuple) and len(pair) == 2
+    if not two or not all(isinstance(x, float) and 0 <= x <= 1 for x in pair):
+        raise OpkitError(
+            f"the error threshold is {pair!r}. It must be two floats from 0.0 to 1.0, such as "
+            "[0.01, 0.05]; write 0.0 rather than 0."
+        )
+    return pair[0], pair[1]
+
+
+@dataclass
+class CaseReader:
+    """Turns the objects of a case file into cases. Paths are relative to `folder`."""
+
+    folder: Path
+    seed: int = 0
+    expect: Callable[..., Any] | None = None  # takes the place of every case's own
+    warnings: dict[str, None] = field(default_factory=dict)  # in order, each once
+    _modules: dict[Path, Any] = field(default_factory=dict)
+    _count: int = 0
+
+    def read(self, data: Any, wanted: Sequence[str] = ()) -> list[Case]:
+        """All cases, or those with the wanted names. A name from an earlier report will do too."""
+        items = msgspec.convert([data] if isinstance(data, dict) else data, list[dict])
+        if len(items) > MAX_CASES:
+            raise OpkitError(f"{len(items):,} cases are more than the limit of {MAX_CASES:,}.")
+        cases: dict[str, Case] = {}
+        seen: list[str] = []
+        for number, item in enumerate(items, 1):
+            name = item.get("case_name")
+            if "compile_flag" in item:
+                continue
+            with at(f"case {number}" + f" ({name})" * bool(name)):
+                if name in seen:
+                    raise OpkitError("an earlier case has the same case_name.")
+                seen.append(str(name))
+                if wanted and not any(choice.startswith(str(name)) for choice in wanted):
+                    continue
+                for case in self._fuzzed(item) if item.get("fuzz_impl") else self._expand(item):
+                    if not wanted or name in wanted or case.name in wanted:
+                        cases[case.name] = case
+        for name in wanted:
+            if name not in seen and name not in cases:
+                raise OpkitError(f"there is no case {name!r}.{suggest(name, seen)}")
+        if not cases:
+            raise OpkitError("there is no case in it.")
+        return list(cases.values())
+
+    def _reserve(self, count: int) -> None:
+        self._count += count
+        if self._count > MAX_SUB_CASES:
+            raise OpkitError(
+                f"the lists expand to {self._count:,} cases, past the limit of {MAX_SUB_CASES:,}."
+            )
+
+    def _check_keys(self, name: str, item: Any, known: Iterable[str]) -> None:
+        for key in item if isinstance(item, dict) else ():
+            if key not in known and key not in _HARMLESS:
+                self.warnings[f"{name}: the key {key!r} is ignored.{suggest(key, known)}"] = None
+
+    def _function(self, spec: Any, default_name: str) -> Callable[..., Any]:
+        if callable(spec):
+            return spec
+        file, name = split_function(spec)
+        if (path := self.folder / file) not in self._modules:
+            self._modules[path] = vars(import_file(path))
+        namespace, name = self._modules[path], name or default_name
+        if not callable(namespace.get(name)):
+            raise OpkitError(f"{file} has no function {name}.{suggest(name, namespace)}")
+        return namespace[name]
+
+    def _expand(self, item: dict[str, Any], fuzz_number: int = 0) -> Iterator[Case]:
+        desc = msgspec.convert(item, CaseDesc)
+        self._check_keys(desc.case_name, item, CaseDesc.__struct_fields__)
+        for tensor in (*item["input_desc"], *item["output_desc"]):
+            self._check_keys(desc.case_name, tensor, TensorDesc.__struct_fields__)
+        if not re.fullmatch(r'[^\\/:*?"<>|\0-\x1f]+', desc.case_name) or len(desc.case_name) > 150:
+            raise OpkitError(
+                'case_name names files: 1 to 150 characters, none of \\ / : * ? " < > |.'
+            )
+        if desc.expect.strip().lower() not in ("success", "failed"):
+            raise OpkitError(f"expect is {desc.expect!r}; it must be 'success' or 'failed'.")
+        if not desc.output_desc:
+            raise OpkitError("output_desc is empty; a case needs at least one output.")
+        mindspore = desc.st_mode.strip().lower() == "ms_python_train"
+        places = {
+            f"{section}[{k}]": tensor
+            for section in _SECTIONS[:2]
+            for k, tensor in enumerate(getattr(desc, section))
+        }
+        for place, tensor in places.items():
+            with at(place):
+                tensor.check(needs_format=not mindspore)
+        layout, variants = _common_lengths(places)
+        self._reserve(count := math.prod(layout) * variants)
+        common = Case(
+            "", (), (), _attrs(desc.attr or []),
+            op=names.identifier(desc.op, "an operator type"),
+            should_fail=desc.expect.strip().lower() == "failed",
+        )  # fmt: skip
+        if desc.error_threshold is not None:
+            common = replace(common, thresholds=check_thresholds(desc.error_threshold))
+        function, params = self._expect_function(desc)
+        params |= {key: item[key] for key in ("op", "attr", "st_mode") if key in item}
+        formats, shapes, types = map(range, layout)
+        order = (formats, types, shapes) if mindspore else (formats, shapes, types)
+        for number, (f, s, t, v) in enumerate(itertools.product(*order, range(variants)), 1):
+            s, t = (t, s) if mindspore else (s, t)
+            picked = [tensor.pick(f, s, t, v) for tensor in places.values()]
+            check_shapes(tensor.shape for tensor in picked if tensor)
+            for k, (place, tensor) in enumerate(list(places.items())[: len(desc.input_desc)]):
+                with at(place):
+                    picked[k] = tensor.with_value(picked[k], self.folder)
+            inputs, rest = picked[: len(desc.input_desc)], picked[len(desc.input_desc) :]
+            if not (outputs := [tensor for tensor in rest if tensor]):
+                raise OpkitError("every output is UNDEFINED; a case needs at least one.")
+            first = desc.output_desc[0]
+            dtype = many(first.type)[t % len(many(first.type))].strip().lower()
+            if mindspore and not fuzz_number:
+                suffix = f"{'sub' if count > 1 else 'case'}_{number}_{dtype}"
+            else:
+                kind = "fuzz_case" if fuzz_number else "sub_case" if count > 1 else "case"
+                suffix = f"{kind}_{fuzz_number or number:03}_{outputs[0].format}_{dtype}"
+            case = replace(
+                common, name=f"{desc.case_name}_{suffix}", inputs=inputs, outputs=outputs,
+                params=params,
+            )  # fmt: skip
+            yield replace(case, expect=self.expect or (function and self._adapt(function, case)))
+
+    def _expect_function(self, desc: CaseDesc) -> tuple[Any, dict[str, Any]]:
+        spec = desc.calc_expect_func_file
+        if self.expect or not spec:
+            return None, {}
+        if callable(spec):
+            return spec, {"calc_expect_func_file_func": getattr(spec, "__name__", "")}
+        file, name = split_function(spec)
+        if name is None:
+            text = f"calc_expect_func_file is {spec!r}, not FILE.py:FUNCTION, so it is ignored."
+            self.warnings[f"{desc.case_name}: {text}"] = None
+            return None, {}
+        with at("calc_expect_func_file"):
+            function = self._function(spec, desc.op)
+        return function, {
+            "calc_expect_func_file": str(file),
+            "calc_expect_func_file_func": name or desc.op,
+        }
+
+    def _adapt(self, function: Callable[..., Any], case: Case) -> Callable[..., Any]:
+        """The vendor's expect functions take keywords: a dict for each named tensor."""
+
+        def as_dict(tensor: Tensor) -> dict[str, Any]:
+            return tensor.describe() | {"shape": list(tensor.shape)}
+
+        def expect(*arrays: Any, **attrs: Any) -> Any:
+            keywords = {tensor.name: as_dict(tensor) for tensor in case.outputs} | attrs
+            for tensor, array in zip(case.inputs, arrays, strict=True):
+                if tensor is not None:
+                    keywords[tensor.name] = as_dict(tensor) | {"value": array}
+            keywords.pop("", None)
+            for name, parameter in inspect.signature(function).parameters.items():
+                starred = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+                if name not in keywords and parameter.default is parameter.empty and not starred:
+                    raise OpkitError(
+                        f"it wants {name!r}, but it is called with the case's names for tensors "
+                        f"and attributes, which are: {', '.join(keywords) or 'none'}."
+                    )
+            returned = call_with_attrs(function, (), keywords)
+            for array, tensor in zip(many(returned), case.outputs, strict=False):
+                if isinstance(array, np.ndarray) and array.dtype != tensor.dtype:
+                    self.warnings[
+                        f"The expect function returns {array.dtype} for a {tensor.dtype} output. "
+                        "opkit casts it; msopst would misread the bytes."
+                    ] = None
+            return returned
+
+        return expect
+
+    def _fuzzed(self, item: dict[str, Any]) -> Iterator[Case]:
+        count = item.get("fuzz_case_num")
+        if type(count) is not int or not 1 <= count <= MAX_FUZZ:
+            raise OpkitError(f"fuzz_case_num is {count!r}; it must be from 1 to {MAX_FUZZ}.")
+        before = random.getstate(), np.random.get_state()
+        random.seed(self.seed)  # fuzz scripts draw from the global generators
+        np.random.seed(self.seed % 2**32)
+        try:
+            with at("fuzz_impl"):
+                function = self._function(item["fuzz_impl"], "fuzz_branch")
+                draws: list[Any] = []
+                while len(draws) < count:
+                    try:
+                        draws += many(function()) or [None]
+                    except USER_ERRORS as error:
+                        raise OpkitError(explain(error)) from None
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])
+        for number, draw in enumerate(draws[:count], 1):
+            with at(f"fuzz draw {number}"):
+                first, *more = self._expand(_filled(item, draw), number)
+                if more:
+                    raise OpkitError("a fuzz case takes one choice for each field, not a list.")
+            yield first
+
+
+def _filled(item: dict[str, Any], draw: Any) -> dict[str, Any]:
+    """The case with each field that says "fuzz" taken from the draw."""
+
+    def value(section: str, entry: dict[str, Any], key: str) -> Any:
+        if not (isinstance(entry[key], str) and entry[key].lower() == "fuzz") or key == "name":
+            return entry[key]
+        try:
+            drawn = draw[section][entry["name"]]
+            drawn = drawn if section == "attr" and not isinstance(drawn, dict) else drawn[key]
+            if key == "value" and isinstance(drawn, np.ndarray) and section != "attr":
+                return drawn
+            return msgspec.to_builtins(drawn, enc_hook=lambda array: array.tolist())
+        except (LookupError, TypeError, AttributeError):
+            path = f"[{section!r}][{entry.get('name')!r}][{key!r}]"
+            raise OpkitError(f"the fuzz function's result has no {path}.") from None
+
+    return item | {
+        section: [
+            {key: value(section, entry, key) for key in entry}
+            for entry in msgspec.convert(item[section], list[dict])
+        ]
+        for section in _SECTIONS
+        if item.get(section)
+    }
+
+
+def _attrs(attrs: Sequence[AttrDesc]) -> dict[str, Any]:
+    values = {}
+    for attr in attrs:
+        with at(f"attr {attr.name}"):
+            if attr.value is None:
+                raise OpkitError("it has no value. Fill one in, or remove the attribute.")
+            values[attr.name] = names.attr_value(names.attr_type(attr.type), attr.value)
+    return values
+
+
+def _common_lengths(places: dict[str, TensorDesc]) -> tuple[list[int], int]:
+    """How many formats, shapes and types the case has, and how many ways to draw its data."""
+    given = {place: tensor for place, tensor in places.items() if not tensor.omitted}
+    lists = {
+        "formats": {place: len(tensor.formats) for place, tensor in given.items()},
+        "shapes": {place: len(tensor.shapes) for place, tensor in given.items()},
+        "types": {place: len(tensor.types) for place, tensor in given.items()},
+        "combinations of data_distribute and value_range": {
+            place: len(tensor.distributions) * len(tensor.ranges)
+            for place, tensor in given.items()
+            if place.startswith("input") and tensor.value is None
+        },
+    }
+    for what, lengths in lists.items():
+        if len(set(lengths.values())) > 1:
+            counts = ", ".join(f"{place} has {length}" for place, length in lengths.items())
+            raise OpkitError(
+                f"every tensor needs the same number of {what}, since sub-case k takes entry k of "
+                f"each; but {counts}."
+            )
+    *layout, variants = (max(lengths.values(), default=1) for lengths in lists.values())
+    return layout, variants

@@ -1,0 +1,203 @@
+"""System tests: run a case file against an operator, or start one from a definition."""
+
+import itertools
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opkit import chips
+from opkit.errors import OpkitError
+from opkit.ops import names
+from opkit.ops.definition import Operator
+from opkit.ops.entry import is_asc
+from opkit.ops.files import USER_ERRORS, PathLike, at, read_json
+from opkit.ops.ports import Port, group
+from opkit.ops.project import read_operator
+from opkit.ops.scaffold import case_json, case_template
+from opkit.testing.case_file import CaseReader, check_thresholds
+from opkit.testing.cases import Case
+from opkit.testing.judging import Result, compare_outputs
+from opkit.testing.op_ut import listed
+from opkit.testing.st_report import STReport
+from opkit.testing.targets import locate, vendor_names
+
+
+def _stamped() -> Iterator[str]:
+    """The time, then the time with a counter, for names that must be new."""
+    stamp = time.strftime("%Y%m%d%H%M%S")
+    return (f"{stamp}_{count}" if count else stamp for count in itertools.count())
+
+
+def run_st(
+    cases: PathLike | Sequence[dict[str, Any]] | dict[str, Any],
+    impl: Any = None,
+    *,
+    soc: str | None = None,
+    out: PathLike = ".",
+    case_name: str | Sequence[str] | None = None,
+    expect: Callable[..., Any] | None = None,
+    thresholds: tuple[float, float] | None = None,
+    seed: int = 0,
+    rule: str = "strict",
+    error_report: bool = True,
+    command: str = "",
+) -> STReport:
+    """Run a case file, or its content, print a summary and write out/<time>/st_report.json.
+
+    `impl` is an entry function, an Operator, a file or a project. `expect(*arrays, **attrs)` takes
+    the place of the cases' expect functions. `rule` picks the verdict: "strict" or "vendor".
+    """
+    from tqdm import tqdm
+
+    chip = chips.find(soc) if soc else chips.current()
+    if rule not in ("strict", "vendor") or seed < 0:
+        raise OpkitError(
+            f"The rule is 'strict' or 'vendor' and the seed 0 or more: {rule}, {seed}."
+        )
+    is_file = not isinstance(cases, Sequence | dict) or isinstance(cases, str)
+    path = Path(str(cases) if is_file else "cases")
+    reader = CaseReader(path.parent, seed, expect)
+    with vendor_names():
+        chips.set_soc(chip.name)
+        with at(path):
+            wanted = [name for name in listed(case_name) if name != "all"]
+            expanded = reader.read(read_json(path) if is_file else cases, wanted)
+        if thresholds is not None:
+            expanded = [replace(c, thresholds=check_thresholds(thresholds)) for c in expanded]
+        operators, missing = {}, {}
+        for op_type in dict.fromkeys(case.op for case in expanded):
+            try:
+                blank = Operator(op_type, [], [Port("undeclared")])
+                operators[op_type] = locate(blank, impl, path.resolve())
+            except OpkitError as error:
+                missing[op_type] = error
+        if not operators:
+            raise next(iter(missing.values()))
+        folder = next(Path(out, name) for name in _stamped() if not Path(out, name).exists())
+        folder.mkdir(parents=True)
+        report = STReport(folder, chip.name, seed, rule, command, error_report)
+        # Off a terminal, each case's line is the progress.
+        for number, case in enumerate(tqdm(expanded, leave=False, disable=None, unit="case"), 1):
+            if case.op in missing:
+                result = Result(case, seed, error=missing[case.op], stage="find")
+            else:
+                with chips.using(chip.name):
+                    result = _run_case(operators[case.op], case, seed, report.case_folder(case))
+            tqdm.write(f"[{number}/{len(expanded)}] {report.add(result)}", sys.stdout)
+    report.finish(list(reader.warnings))
+    print(report.summary)
+    return report
+
+
+def _declared_by(case: Case, op: Operator) -> Operator:
+    """Where there is only an entry function, the case stands in for the definition."""
+    return replace(
+        op,
+        inputs=[Port(f"input{k}", kind="optional") for k in range(len(case.inputs))],
+        outputs=[Port(f"output{k}") for k in range(len(case.outputs))],
+    )
+
+
+def _arguments(op: Operator, case: Case) -> tuple[Operator, list[Any], dict[str, Any]]:
+    """The tensor dicts and attributes to build with, once the definition has accepted them."""
+    declared = op.outputs[0].name != "undeclared"
+    op = op if declared else _declared_by(case, op)
+    for tensor in (*case.inputs, *case.outputs):
+        if tensor and tensor.dtype not in names.SIMULATED:
+            raise OpkitError(f"The simulator has no {tensor.dtype}.")
+    given = group(op.inputs, [tensor and tensor.describe() for tensor in case.inputs])
+    outputs = [tensor.describe() for tensor in case.outputs]
+    inputs, attrs = op.complete(given, case.attrs) if declared else (given, dict(case.attrs))
+    tensors = [*inputs, *group(op.outputs, outputs)]
+    if len(tensors) != len(op.ports):
+        raise OpkitError(f"{op.type} has {len(op.outputs)} outputs, but the case {len(outputs)}.")
+    op.match(inputs if op.infer_dtype else tensors)
+    for inferred, stated in zip(op.infer(inputs, attrs), outputs, strict=False):
+        for key, hook in (("shape", op.infer_shape), ("dtype", op.infer_dtype)):
+            if hook and (inferred[key] or (1,)) != stated[key]:
+                raise OpkitError(
+                    f"{op.type} infers the {key} {inferred[key]} for an output, "
+                    f"but the case says {stated[key]}."
+                )
+    return op, tensors, attrs
+
+
+def _run_case(op: Operator, case: Case, seed: int, folder: Path) -> Result:
+    from opkit.sim import capture, load
+
+    def from_files(name: str) -> Any:
+        for path in (meta / f"{name}.o", meta / f"{name}.json"):
+            if not path.is_file():
+                raise OpkitError(f"The build did not produce kernel_meta/{path.name}.")
+        return load(meta / f"{name}.json")
+
+    result = Result(case, seed)
+    meta = folder / "kernel_meta"
+    try:
+        op, tensors, attrs = _arguments(op, case)
+        result.inputs = case.draw(seed)
+        arrays = [array.copy() for array in result.inputs]
+        with capture(folder):
+            if is_asc(op.implementation):
+                launch = op.bind(arrays, tensors, attrs)
+                launch.kernel.save(meta)
+                launch = launch._replace(kernel=from_files(launch.kernel.name))
+            else:
+                launch = op.bind(arrays, tensors, attrs, from_files(op.build(tensors, attrs).name))
+        result.stage = "run"
+        result.run, result.outputs = launch.run(), launch.outputs
+        compare_outputs(result)
+    except USER_ERRORS as error:
+        result.error = error
+    return result
+
+
+def create_st(
+    definition: PathLike | Operator,
+    out: PathLike = ".",
+    *,
+    shape: Sequence[int] = (),
+    model: PathLike | None = None,
+) -> Path:
+    """Write a case file to fill in. With an ONNX `model`, its nodes give shapes and attributes."""
+    mindspore = False
+    if isinstance(definition, Operator):
+        op = definition
+    else:
+        with vendor_names():
+            op = read_operator(definition)
+        mindspore = bool(op.namespace)
+    items = case_template(op, shape, mindspore)
+    if model is not None:
+        from opkit.ops.model import node_examples
+
+        items = [_from_node(items[0], *example) for example in node_examples(model, op)]
+    for number, item in enumerate(items, 1):
+        item["case_name"] = f"Test_{op.type}_{number:03}"
+    paths = (Path(out, f"{op.type}_case_{stamp}.json") for stamp in _stamped())
+    path = next(path for path in paths if not path.exists())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(case_json(items), "utf-8")
+    return path
+
+
+def _from_node(
+    item: dict[str, Any], tensors: Sequence[Any], attrs: dict[str, Any]
+) -> dict[str, Any]:
+    item = json.loads(json.dumps(item))
+    for desc, tensor in zip(item["input_desc"] + item["output_desc"], tensors, strict=True):
+        dtype, shape = tensor or ("UNDEFINED", [])
+        desc |= {"type": [dtype], "shape": shape}
+        if "format" in desc:
+            desc["format"] = ["ND" if "ND" in desc["format"] else desc["format"][0]]
+        if -1 in shape:
+            desc["typical_shape"] = np.abs(shape).tolist()
+    for attr in item.get("attr", ()):
+        attr["value"] = attrs.get(attr["name"], attr["value"])
+    return item

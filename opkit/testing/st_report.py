@@ -1,0 +1,211 @@
+"""The files and the summary of an ST run: st_report.json, the data and the error CSV."""
+
+import csv
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opkit.testing.cases import Case, Tensor
+from opkit.testing.judging import Result
+
+MAX_CSV_ROWS = 100_000
+_KEPT_BYTES = 256 * 2**20  # past this, a result's arrays are only on disk
+_STAGES = {"build": "atc_single_op_convert", "run": "run_acl_code", "compare": "compare_data"}
+_MINDSPORE_STAGES = _STAGES | {"build": "gen_st_code", "run": "run_ms_op_test_code"}
+
+
+def _status(passed: bool) -> str:
+    return "success" if passed else "failed"
+
+
+def _tensor_params(tensor: Tensor | None, is_input: bool) -> dict[str, Any]:
+    if tensor is None:
+        return {"format": "UNDEFINED", "type": "UNDEFINED", "shape": []}
+    params = tensor.describe() | {"name": tensor.name, "shape": tensor.shape}
+    params["type"] = params.pop("dtype")
+    if is_input and tensor.value is None:
+        params |= {"data_distribute": tensor.distribution, "value_range": tensor.value_range}
+    return params
+
+
+@dataclass(repr=False)
+class STReport:
+    """True if every case ended as it was expected to, by the chosen rule."""
+
+    folder: Path
+    soc: str
+    seed: int
+    rule: str = "strict"
+    command: str = ""
+    error_report: bool = True
+    results: list[Result] = field(default_factory=list)
+    entries: list[dict[str, Any]] = field(default_factory=list)  # as in st_report.json
+    warnings: list[str] = field(default_factory=list)
+    _kept: int = 0
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "st_report.json"
+
+    def successes(self, rule: str) -> int:
+        return sum(entry[rule]["as_expected"] for entry in self.entries)
+
+    @property
+    def passed(self) -> bool:
+        return self.successes(self.rule) == len(self.entries)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def case_folder(self, case: Case) -> Path:
+        return self.folder / case.op / "build" / case.name
+
+    def add(self, result: Result) -> str:
+        """Write the case's files, and give its lines of the summary."""
+        case = result.case
+        # A missing operator or a broken expect function is not the failure that a case expects.
+        test_broke = result.error is not None and result.stage in ("find", "compare")
+        vendor_reason = result.reason if result.error else "".join(c.reason for c in result.vendor)
+        verdicts: dict[str, Any] = {
+            rule: {
+                "status": _status(passed),
+                "as_expected": passed != case.should_fail and not test_broke,
+                "reason": reason,
+            }
+            for rule, passed, reason in (
+                ("strict", result.passed, result.reason),
+                ("vendor", result.vendor_passed, vendor_reason),
+            )
+        }
+        run = result.run
+        entry = {
+            "case_name": case.name,
+            "status": verdicts[self.rule]["status"],
+            "expect": _status(not case.should_fail),
+            "compared": bool(result.strict),
+            **verdicts,
+            "cycles": run and int(run.cycles),
+            "warnings": [str(fault) for fault in result.warnings],
+            "notes": [str(fault) for fault in (run.notes if run else ())],
+            "trace_detail": {
+                "st_case_info": self._write_data(result),
+                "stage_result": self._stages(result, verdicts[self.rule]["reason"]),
+            },
+        }
+        if self.error_report and (path := self._write_errors(result)):
+            entry["error_report"] = str(path)
+        self.entries.append(entry)
+        self._kept += sum(4 * array.nbytes for array in (*result.inputs, *result.outputs))
+        if self._kept <= _KEPT_BYTES:
+            self.results.append(result)
+        return _line(entry, self.rule)
+
+    def _stages(self, result: Result, reason: str) -> list[dict[str, Any]]:
+        mindspore = result.case.params.get("st_mode") == "ms_python_train"
+        stages = []
+        for stage, name in (_MINDSPORE_STAGES if mindspore else _STAGES).items():
+            last = result.stage in (stage, "find")
+            failure = reason if last else ""
+            stages.append(
+                {"status": _status(not failure), "result": failure or None, "stage_name": name}
+            )
+            if last:
+                break
+        return stages
+
+    def _write_data(self, result: Result) -> dict[str, Any]:
+        case = result.case
+        out = self.folder / case.op / "run" / "out"
+        data = out / "test_data" / "data"
+
+        def write(folder: Path, kind: str, arrays: Any, typed: bool = True) -> list[str]:
+            folder.mkdir(parents=True, exist_ok=True)
+            paths = []
+            for number, array in enumerate(arrays):
+                dtype = f"_{array.dtype}" * typed
+                paths.append(str(folder / f"{case.name}_{kind}_{number}{dtype}.bin"))
+                array.tofile(paths[-1])
+            return paths
+
+        write(data, "input", result.inputs, typed=False)
+        return {
+            "case_name": case.name,
+            "op_params": {
+                **case.params,
+                "case_name": case.name,
+                "input_desc": [_tensor_params(tensor, True) for tensor in case.inputs],
+                "output_desc": [_tensor_params(tensor, False) for tensor in case.outputs],
+                "error_threshold": case.thresholds,
+            },
+            "input_data_path": str(data),
+            "expect_data_paths": write(data / "expect", "expect_output", result.expected),
+            "planned_output_data_paths": write(out / "result_files", "output", result.outputs),
+        }
+
+    def _write_errors(self, result: Result) -> Path | None:
+        """The elements that miss the threshold, of the first output that fails by either rule."""
+        failed = [c for c in (*result.strict, *result.vendor) if not c.passed and c.bad.any()]
+        if not failed:
+            return None
+        comparison = failed[0]
+        path = self.folder / f"{result.case.name}_error_report.csv"
+        with path.open("w", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["Index", "ExpectOut", "RealOut", "FpDiff", "RateDiff"])
+            for k in np.flatnonzero(comparison.bad)[:MAX_CSV_ROWS]:
+                expected, actual = float(comparison.expected[k]), float(comparison.actual[k])
+                figures = (expected, actual, abs(actual - expected), comparison.errors[k])
+                writer.writerow([k + 1, *(f"{figure:.10g}" for figure in figures)])
+        return path
+
+    def finish(self, warnings: list[str]) -> None:
+        self.warnings = warnings
+        count, successes = len(self.entries), self.successes(self.rule)
+        content = {
+            "run_cmd": self.command,
+            "report_list": self.entries,
+            "summary": {
+                "test case count": count,
+                "success count": successes,
+                "failed count": count - successes,
+            },
+            "format": 1,
+            **{key: getattr(self, key) for key in ("soc", "seed", "rule", "warnings")},
+        }
+        self.path.write_text(
+            json.dumps(content, indent=4, ensure_ascii=False, default=str), "utf-8"
+        )
+
+    def __repr__(self) -> str:
+        successes = self.successes(self.rule)
+        unjudged = sum(e["status"] == "success" and not e["compared"] for e in self.entries)
+        return (
+            f"ST on {self.soc}, seed {self.seed}: {successes} passed"
+            + f" ({unjudged} not compared)" * bool(unjudged)
+            + f", {len(self.entries) - successes} failed by the {self.rule} rule."
+        )
+
+    @property
+    def summary(self) -> str:
+        other = "vendor" if self.rule == "strict" else "strict"
+        failures = len(self.entries) - self.successes(other)
+        lines = [f"warning: {warning}" for warning in self.warnings]
+        lines.append(f"{self!r} By the {other} rule {failures} failed.")
+        return "\n".join([*lines, f"Report: {self.path}"])
+
+
+def _line(entry: dict[str, Any], rule: str) -> str:
+    def verdict(of: dict[str, Any]) -> str:
+        if of["status"] == "failed":
+            return "failed, as expected" if of["as_expected"] else "FAILED"
+        if not of["as_expected"]:
+            return "FAILED: it should have failed, but did not"
+        return "passed" if entry["compared"] else "passed, not compared"
+
+    head = f"{entry['case_name']}  strict: {verdict(entry['strict'])}"
+    head += f" | vendor: {verdict(entry['vendor'])}"
+    reason = entry[rule]["reason"] or entry["strict"]["reason"] or entry["vendor"]["reason"]
+    return "\n    ".join([head, *reason.splitlines()])

@@ -1,0 +1,110 @@
+"""Finding the operator that a test is about."""
+
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opkit import chips
+from opkit.errors import OpkitError
+from opkit.ops.definition import Operator
+from opkit.ops.entry import is_asc
+from opkit.ops.files import split_function
+from opkit.ops.lookup import find
+from opkit.ops.project import Project, folders_around, implement, import_items, project_around
+from opkit.ops.registry import OPERATORS
+
+UT_NAMES = {
+    "op_test_frame.ut": "opkit.testing.ut",
+    "op_test_frame.common.precision_info": "opkit.testing.ut",
+}
+
+
+@contextmanager
+def vendor_names() -> Iterator[None]:
+    """Tests may import the vendor's names. Doing so must not change the caller's chip."""
+    from opkit import compat
+
+    with chips.using():
+        compat.install(extra=UT_NAMES)
+        yield
+
+
+def _from_file(blank: Operator, path: Path, function: str) -> Operator:
+    folders = [path.resolve().parent, *folders_around(path)]
+    if path.resolve().parent.name == "impl":
+        folders.append(path.resolve().parents[1])
+    namespace, items = import_items(path, folders)
+    defined = [item for item in items if isinstance(item, Operator)]
+    op = next((op for op in defined if op.type == blank.type), None)
+    op = op or (defined[0] if len(defined) == 1 else replace(blank, folders=folders))
+    return op if op.entry and not function else implement(op, path, namespace, function)
+
+
+def _from_folder(blank: Operator, folder: Path, function: str) -> Operator | None:
+    if root := project_around(folder):
+        op = Project(root).operators(blank.type).get(blank.type)
+        if op and function not in ("", op.function):
+            return _from_file(op, Path(op.implementation.__code__.co_filename), function)
+        if op:
+            return op
+    names = (f"{blank.file}.py", f"{blank.file}_impl.py")
+    paths = (folder / sub / name for sub in (".", "impl", "tbe/impl") for name in names)
+    return next((_from_file(blank, path, function) for path in paths if path.is_file()), None)
+
+
+def _module_file(name: str, near: Path) -> Path | None:
+    """The file of a module such as `impl.sinh`, from any folder above the test or on the path."""
+    relative = name.replace(".", "/") + ".py"
+    for folder in (*near.parents, Path.cwd()):
+        for path in (folder / relative, folder / "tbe" / relative):
+            if path.is_file():
+                return path
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return None
+    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+
+
+def locate(blank: Operator, target: Any, near: Path, function: str = "") -> Operator:
+    """The operator for a target: an Operator, a function, a module's name, a file or a folder.
+
+    `blank` serves as the definition where only an entry function is found. Without a target the
+    search goes from the test file `near` to the working folder and then to known operators.
+    """
+    if isinstance(target, Operator):
+        return target
+    if is_asc(target) and not isinstance(target, str):
+        raise OpkitError(
+            "An asc kernel is tested together with its tiling function, so pass an Operator: "
+            "Operator(type, inputs, outputs, entry=kernel, tiling=function)."
+        )
+    if callable(target):
+        return replace(blank, entry=target)
+    if target is not None:
+        path, named = split_function(target)
+        if path.is_dir():
+            op = _from_folder(blank, path, function)
+        else:
+            file = path if path.suffix == ".py" else _module_file(str(target), near)
+            op = _from_file(blank, file, named or function) if file else None
+        if op is None:
+            raise OpkitError(
+                f"{target} is not a file, module or project with operator {blank.type}."
+            )
+        return op
+    for folder in (near.parent, Path.cwd()):
+        if op := _from_folder(blank, folder, function):
+            return op
+    if blank.type not in OPERATORS and (file := _module_file(f"impl.{blank.file}", near)):
+        return _from_file(blank, file, function)
+    try:
+        return find(blank.type)
+    except OpkitError as error:
+        raise OpkitError(
+            f"Found no implementation of {blank.type}: no project around the test has it, and "
+            f"there is no {blank.file}.py beside it. Name one (for ST: --impl PATH). {error}"
+        ) from None

@@ -1,0 +1,86 @@
+"""Running files of unit tests: with `run_ut`, or with `pytest -p opkit.testing.ut_files`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from opkit import chips
+from opkit.errors import OpkitError, suggest
+from opkit.ops.files import PathLike, at, import_file
+from opkit.ops.project import folders_around
+from opkit.testing.op_ut import OpUT, Socs, UTCase, find_chips, listed
+from opkit.testing.targets import vendor_names
+from opkit.testing.ut_report import Outcome, UTReport, measuring
+
+
+def run_ut(
+    path: PathLike = ".",
+    soc: Socs = None,
+    case_name: Socs = None,
+    *,
+    seed: int = 0,
+    coverage: PathLike | None = None,
+) -> UTReport:
+    """Run the OpUT objects of a file, or of every test_*.py under a folder that has one."""
+    path = Path(path)
+    files = [path]
+    if path.is_dir():
+        found = (file for file in sorted(path.rglob("test_*.py")) if b"OpUT" in file.read_bytes())
+        files = [f for f in found if not any(p[0] == "." for p in f.relative_to(path).parts)]
+    socs = [chip.name for chip in find_chips(soc)]
+    report = UTReport(seed)
+    known: list[str] = []
+    with vendor_names(), measuring(report, coverage) as covered:
+        for file in files:
+            try:
+                names = vars(import_file(file, folders_around(file)))
+                for suite in {value: None for value in names.values() if isinstance(value, OpUT)}:
+                    known += [case.name for case in suite.cases]
+                    with at(file):
+                        report.outcomes += suite.outcomes(socs, case_name, seed, True, covered)
+            except OpkitError as error:
+                if len(files) == 1:
+                    raise
+                report.outcomes.append(Outcome(file.name, ", ".join(socs), str(error)))
+    if not known and not report.outcomes:
+        raise OpkitError(f"{path} has no unit tests: a test_*.py file with `ut_case = OpUT(...)`.")
+    for name in set(listed(case_name)) - set(known):
+        raise OpkitError(f"There is no case {name!r}.{suggest(name, known)}")
+    print(report)
+    return report
+
+
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--soc", help="chips for opkit's unit tests, separated by commas")
+
+
+def pytest_configure() -> None:
+    with vendor_names():
+        pass
+
+
+def pytest_pycollect_makeitem(collector: Any, name: str, obj: Any) -> Any:
+    """Make a pytest item of each case of an OpUT, for each chip."""
+    import pytest
+
+    if not isinstance(obj, OpUT):
+        return None
+
+    def test_of(case: UTCase, chip: chips.Chip) -> Callable[[], None]:
+        def test() -> None:
+            if not case.supports(chip):
+                pytest.skip(f"not for {chip.name}")
+            with vendor_names():
+                reason = obj.run_case(obj.operator(), case, chip).reason
+            if reason:
+                pytest.fail(reason, pytrace=False)
+
+        return test
+
+    return [
+        pytest.Function.from_parent(
+            collector, name=f"{name}[{case.name}-{chip.name}]", callobj=test_of(case, chip)
+        )
+        for chip in find_chips(collector.config.getoption("soc"))
+        for case in obj.cases
+    ]

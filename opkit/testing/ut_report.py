@@ -1,0 +1,84 @@
+"""What unit tests found, and the coverage they reached."""
+
+import glob
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opkit.ops.files import PathLike
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    soc: str
+    reason: str = ""  # why it failed
+    skipped: bool = False  # the case is for other chips
+
+    def __str__(self) -> str:
+        verdict = "FAILED " if self.reason else "skipped" if self.skipped else "passed "
+        reason = f"\n{self.reason}".replace("\n", "\n    ") if self.reason else ""
+        return f"{verdict} {self.name} on {self.soc}{reason}"
+
+
+@dataclass(repr=False)
+class UTReport:
+    seed: int = 0
+    outcomes: list[Outcome] = field(default_factory=list)
+    coverage: float | None = None  # per cent of the lines and branches
+    missing: dict[str, list[int]] = field(default_factory=dict)  # lines never run, by file name
+    html: Path | None = None
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.reason]
+
+    @property
+    def passed(self) -> bool:
+        """A run in which no case ran has shown nothing, so it does not pass."""
+        return not self.failures and not all(outcome.skipped for outcome in self.outcomes)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        failed, skipped = len(self.failures), sum(outcome.skipped for outcome in self.outcomes)
+        passed = len(self.outcomes) - failed - skipped
+        none = " No case ran." * (passed + failed == 0)
+        return f"UT: {passed} passed, {failed} failed, {skipped} skipped (seed {self.seed}).{none}"
+
+    def __str__(self) -> str:
+        lines = [*map(str, self.outcomes), repr(self)]
+        if self.coverage is not None:
+            lines.append(f"Coverage: {self.coverage:.0f}% of lines and branches, in {self.html}")
+        for name, numbers in self.missing.items():
+            lines.append(f"  never run in {name}: line {', '.join(map(str, numbers))}")
+        return "\n".join(lines)
+
+
+@contextmanager
+def measuring(report: UTReport, folder: PathLike | None) -> Iterator[set[Path] | None]:
+    """Measure the block, and report on the files that it adds to the set."""
+    if folder is None:
+        yield None
+        return
+    import coverage
+
+    library = glob.escape(str(Path(__file__).parents[1])) + "/*"
+    measure = coverage.Coverage(
+        data_file=None, config_file=False, branch=True, omit=[library, "*/site-packages/*"]
+    )
+    files: set[Path] = set()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", coverage.exceptions.CoverageWarning)
+        with measure.collect():
+            yield files
+        paths = sorted(str(file) for file in files if file.is_file())  # a cell has no file
+        if paths:
+            measure.set_option("run:omit", [])
+            report.coverage = measure.html_report(paths, directory=str(folder), omit=[])
+            report.html = Path(folder) / "index.html"
+            missing = {Path(path).name: measure.analysis(path)[2] for path in paths}
+            report.missing = {name: lines for name, lines in missing.items() if lines}
