@@ -1,0 +1,161 @@
+"""Makes Python's import system serve the table of aliases."""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+from opkit import chips
+from opkit.compat.aliases import ALIASES
+from opkit.errors import OpkitError, UnknownName, suggest, user_line
+
+_TBE = ("tbe", "te", "topi", "impl.util")  # importing one of these starts the chip as Ascend310
+_SHARED = ("impl", "mindspore")  # the user may have a real package of this name, and it stays
+
+
+class UnknownModule(OpkitError, ModuleNotFoundError):
+    """It is an ImportError too, so that a file can try one spelling and then another."""
+
+
+def _public(source: str) -> list[str]:
+    if ":" in source:
+        return [source.partition(":")[2]]
+    module = importlib.import_module(source)
+    return getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
+
+
+class Alias(ModuleType):
+    """A vendor module. It finds its names in opkit's modules, and its submodules on first use."""
+
+    def _find(self, name: str) -> list[Any]:
+        found = []
+        for source in _finder.table.get(self.__name__, ()):
+            path, _, only = source.partition(":")
+            if only in ("", name) and hasattr(module := importlib.import_module(path), name):
+                found.append(getattr(module, name))
+        return found
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            sources = _finder.table.get(self.__name__, ())
+            return sorted({name for source in sources for name in _public(source)})
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found, child = self._find(name), f"{self.__name__}.{name}"
+        # mindspore.ops.op_info_register is both a module and a function. The function wins.
+        if child in _finder.table and not (found and callable(found[0])):
+            return importlib.import_module(child)
+        if found:
+            return found[0]
+        if self.__name__.startswith("impl.") and self.__name__ not in _finder.table:
+            return _Absent(child)
+        raise UnknownName(
+            f"At {user_line()}: opkit's {self.__name__} has no {name!r}."
+            + (suggest(name, dir(self)) or " That part of the vendor's library is not modelled.")
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not isinstance(value, Alias):  # the import system stores each submodule here
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        below = (name.rpartition(".") for name in _finder.table)
+        return [*self.__all__, *(last for parent, _, last in below if parent == self.__name__)]
+
+
+class _Absent:
+    """A name from the vendor's own operator library. Files import many that they seldom use."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnknownName(
+            f"At {user_line()}: {self._name} is not in your own impl folder, and the vendor's "
+            "built-in operator library is not modelled."
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self()
+
+    __bool__ = __call__
+
+
+class _ImplFolders:
+    """The `impl` folders on sys.path. A project may put its own there after `impl` is imported."""
+
+    def __iter__(self) -> Any:
+        return (os.path.join(os.path.abspath(folder), "impl") for folder in sys.path)
+
+
+class _Finder(MetaPathFinder, Loader):
+    def __init__(self) -> None:
+        self.table: dict[str, Sequence[str]] = {}
+
+    def _real(self, name: str, path: Sequence[str] | None) -> bool:
+        """Whether the user has this module. A bare folder named mindspore does not count."""
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+        return spec is not None and (spec.origin is not None or name.startswith("impl."))
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        root, parent = name.partition(".")[0], name.rpartition(".")[0]
+        if root not in self.table or (root in _SHARED and self._real(name, path)):
+            return None
+        if root == "mindspore" and parent and not isinstance(sys.modules.get(root), Alias):
+            return None
+        # Below impl lies the vendor's operator library, whose names are refused only when used.
+        if name not in self.table and (root != "impl" or self.table.get(parent)):
+            raise UnknownModule(
+                f"opkit has no {name}."
+                + (
+                    suggest(name.rpartition(".")[2], dir(sys.modules.get(parent)))
+                    or " That part of the vendor's library is not modelled."
+                )
+            )
+        return ModuleSpec(name, self, is_package=True)
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return Alias(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in _TBE:
+            chips.set_default("Ascend310")
+        if module.__name__ == "impl":
+            vars(module)["__path__"] = _ImplFolders()
+
+
+_finder = _Finder()
+
+
+def _forget() -> None:
+    for name, module in list(sys.modules.items()):
+        if isinstance(module, Alias):
+            del sys.modules[name]
+
+
+def install(extra: Mapping[str, str] | None = None) -> None:
+    """Make the vendor's names importable. `extra` maps more of them to opkit's modules.
+
+    Importing `tbe`, `te` or `topi` afterwards makes Ascend310 the chip, unless one is chosen.
+    """
+    for name, sources in (ALIASES | {key: [value] for key, value in (extra or {}).items()}).items():
+        _finder.table[name] = sources
+        while name := name.rpartition(".")[0]:
+            _finder.table.setdefault(name, ())
+    _forget()
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+
+
+def uninstall() -> None:
+    """Take the vendor's names away again."""
+    _forget()
+    if _finder in sys.meta_path:
+        sys.meta_path.remove(_finder)
