@@ -10,7 +10,7 @@ import numpy as np
 
 from opkit.chips import BLOCK
 from opkit.errors import OpkitError
-from opkit.ir.dtypes import SIZES, dtype_name, is_float
+from opkit.ir.dtypes import SIZES, dtype_name
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -96,19 +96,31 @@ class Plan:
         return "\n".join([head, *(f"  {name} = {value}" for name, value in self.fields.items())])
 
 
-def pack(fields: Iterable[tuple[str, Any, float]]) -> bytes:
-    """(name, dtype, value) rows as a little-endian C struct: each is aligned to its own size."""
-    data, widest = b"", 1
+def pack(fields: Iterable[tuple[str, Any, Any]]) -> bytes:
+    """(name, dtype, value) rows as a little-endian C struct, each aligned to its own size.
+
+    For a struct inside the struct, the dtype is None and the value is its rows.
+    """
+    layout, values = _layout(fields)
+    record = np.zeros(1, layout)  # so that the padding is zero
+    record[0] = values
+    return record.tobytes()
+
+
+def _layout(fields: Iterable[tuple[str, Any, Any]]) -> tuple[np.dtype, tuple]:
+    members, values = [], []
     for name, given, value in fields:
-        dtype = dtype_name(given)
-        if not is_float(dtype):
-            limits = np.iinfo("uint8" if dtype == "bool" else dtype)
+        if given is None:
+            dtype, value = _layout(value)
+        else:
+            dtype = np.dtype(dtype_name(given)).newbyteorder("<")
+        if dtype.kind in "iu":
+            limits = np.iinfo(dtype)
             if not (limits.min <= value <= limits.max and value == int(value)):
                 raise OpkitError(
-                    f"The field {name} is {value:,}, but a {dtype} holds the whole numbers from "
-                    f"{limits.min:,} to {limits.max:,}. Give it a wider type, or a value that fits."
+                    f"The field {name} is {value:,}, but a {dtype.name} holds the whole numbers "
+                    f"from {limits.min:,} to {limits.max:,}. Give it another type or value."
                 )
-        widest = max(widest, SIZES[dtype])
-        data += bytes(-len(data) % SIZES[dtype])
-        data += np.array(value, np.dtype(dtype).newbyteorder("<")).tobytes()
-    return data + bytes(-len(data) % widest)
+        members.append((name, dtype))
+        values.append(value)
+    return np.dtype(members, align=True), tuple(values)

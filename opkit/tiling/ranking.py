@@ -21,7 +21,8 @@ class Trial(NamedTuple):
     def __repr__(self) -> str:
         plan = self.plan
         what = f"{plan.cores} cores, tiles of {plan.tile_length:,}, buffer_num {plan.buffer_num}"
-        return f"<{what}: {self.problem.splitlines()[0] if self.problem else f'{self.cycles:,} cycles'}>"
+        outcome = self.problem.splitlines()[0] if self.problem else f"{self.cycles:,} cycles"
+        return f"<{what}: {outcome}>"
 
 
 def search(
