@@ -1,0 +1,55 @@
+"""Kernels in the style of Ascend C, spelt as in the vendor's Python front end. See docs/asc.md."""
+
+# fmt: off
+# isort: off
+from typing import NoReturn as _NoReturn
+
+from opkit import errors as _errors
+from opkit.asc import config, runtime
+from opkit.asc.calls import (
+    ceildiv, data_copy, data_copy_pad, dump_tensor, get_block_idx, get_block_num, pipe_barrier,
+    printf, set_flag, static_assert, static_range, sync_all, wait_flag,
+)
+from opkit.asc.compiler import jit
+from opkit.asc.queues import TBuf, TPipe, TQue, TQueBind
+from opkit.asc.session import cpu_mode, is_cpu_mode
+from opkit.asc.structs import Field, Struct, StructField
+from opkit.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from opkit.asc.types import (
+    CMPMODE, SELMODE, BinaryRepeatParams, ConstExpr, DataCopyExtParams, DataCopyPadExtParams,
+    DataCopyPadParams, DataCopyParams, HardEvent, PipeID, ReduceOrder, RoundMode, TPosition,
+    UnaryRepeatParams, float16, float32, half, int8, int16, int32, int64, uint8, uint16, uint32,
+    uint64,
+)
+from opkit.asc.vector import (
+    abs, add, add_relu, adds, axpy, bitwise_and, bitwise_not, bitwise_or, block_reduce_max,
+    block_reduce_min, block_reduce_sum, cast, compare, compare_scalar, div, duplicate, exp,
+    fused_mul_add, leaky_relu, ln, max, maxs, min, mins, mul, mul_add_dst, muls, pair_reduce_sum,
+    reciprocal, reduce_max, reduce_min, reduce_sum, relu, rsqrt, select, shift_left, shift_right,
+    sqrt, sub, sub_relu, whole_reduce_max, whole_reduce_min, whole_reduce_sum,
+)
+
+__all__ = [
+    "CMPMODE", "SELMODE", "BinaryRepeatParams", "ConstExpr", "DataCopyExtParams",
+    "DataCopyPadExtParams", "DataCopyPadParams", "DataCopyParams", "Field", "GlobalAddress",
+    "GlobalTensor", "HardEvent", "LocalTensor", "PipeID", "ReduceOrder", "RoundMode", "Struct",
+    "StructField", "TBuf", "TPipe", "TPosition", "TQue", "TQueBind", "UnaryRepeatParams", "abs",
+    "add", "add_relu", "adds", "axpy", "bitwise_and", "bitwise_not", "bitwise_or",
+    "block_reduce_max", "block_reduce_min", "block_reduce_sum", "cast", "ceildiv", "compare",
+    "compare_scalar", "config", "cpu_mode", "data_copy", "data_copy_pad", "div", "dump_tensor",
+    "duplicate", "exp", "float16", "float32", "fused_mul_add", "get_block_idx", "get_block_num",
+    "half", "int8", "int16", "int32", "int64", "is_cpu_mode", "jit", "leaky_relu", "ln", "max",
+    "maxs", "min", "mins", "mul", "mul_add_dst", "muls", "pair_reduce_sum", "pipe_barrier",
+    "printf", "reciprocal", "reduce_max", "reduce_min", "reduce_sum", "relu", "rsqrt", "runtime",
+    "select", "set_flag", "shift_left", "shift_right", "sqrt", "static_assert", "static_range",
+    "sub", "sub_relu", "sync_all", "uint8", "uint16", "uint32", "uint64", "wait_flag",
+    "whole_reduce_max", "whole_reduce_min", "whole_reduce_sum",
+]
+# fmt: on
+
+
+def __getattr__(name: str) -> _NoReturn:
+    hint = _errors.suggest(name, __all__)
+    if name == "adv":
+        hint = " Build the function from the vector calls, or use the DSL."
+    raise _errors.UnknownName(f"asc has no {name!r}.{hint}")

@@ -1,0 +1,105 @@
+"""The arguments of a launch: what is compiled in, and what is passed at run time."""
+
+import copy
+import numbers
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from opkit.asc.structs import Field, Struct
+from opkit.asc.types import ConstExpr
+from opkit.errors import OpkitError
+from opkit.ir.dtypes import SIZES
+from opkit.tiling import Plan
+
+_DTYPE_NAMES = {np.dtype(name): name for name in SIZES}
+
+
+class Arguments:
+    """`leaves` are the arrays and numbers, as (name, dtype, value). `key` picks the build."""
+
+    def __init__(self, values: dict[str, Any], constant_names: frozenset[str]) -> None:
+        self.leaves: list[tuple[str, str, Any]] = []
+        self.constants: list[Any] = []
+        self._values = {
+            name: ConstExpr(v) if name in constant_names and not isinstance(v, ConstExpr) else v
+            for name, v in values.items()
+        }
+        self.key = tuple(self._flatten(name, value) for name, value in self._values.items())
+
+    def _flatten(self, name: str, value: Any) -> Hashable:
+        if isinstance(value, int | np.integer | np.bool_):
+            if not -(2**63) <= int(value) < 2**63:
+                raise OpkitError(f"The argument {name} is {value:,}, which needs over 64 bits.")
+            self.leaves.append((name, "int64", int(value)))
+            return int
+        if isinstance(value, np.ndarray) or hasattr(value, "data_ptr"):
+            array = _array(name, value)
+            self.leaves.append((name, _DTYPE_NAMES[array.dtype], array))
+            return _DTYPE_NAMES[array.dtype]
+        if isinstance(value, numbers.Real):
+            self.leaves.append((name, "float32", float(value)))
+            return float
+        if (fields := _fields(value)) is not None:
+            return type(value), *((k, self._flatten(f"{name}.{k}", v)) for k, v in fields.items())
+        if not isinstance(value, ConstExpr) and value is not None:
+            raise OpkitError(
+                f"The argument {name} is a {type(value).__name__}. A kernel takes NumPy arrays, "
+                "CPU torch tensors, numbers, an asc.Struct or a tiling plan. Annotate anything "
+                "else as asc.ConstExpr, to compile it in."
+            )
+        constant = value and value.value
+        try:
+            hash(constant)
+        except TypeError:
+            kind = type(constant).__name__
+            raise OpkitError(
+                f"The ConstExpr {name} must not be a {kind}, which can change."
+            ) from None
+        self.constants.append(constant)
+        return constant, repr(constant)  # 1, 1.0 and True are equal, but compile differently
+
+    def inside(self, declare: Callable[[int], Any]) -> dict[str, Any]:
+        """The arguments as the kernel sees them. `declare` gives the stand-in for each leaf."""
+        positions = iter(range(len(self.leaves)))
+
+        def convert(value: Any) -> Any:
+            if value is None or isinstance(value, ConstExpr):
+                return value and value.value
+            if (fields := _fields(value)) is None:
+                return declare(next(positions))
+            struct = copy.copy(value) if isinstance(value, Struct) else _plan_struct(value)
+            vars(struct).update({name: convert(item) for name, item in fields.items()})
+            return struct
+
+        return {name: convert(value) for name, value in self._values.items()}
+
+
+def _fields(value: Any) -> Any:
+    return (
+        vars(value)
+        if isinstance(value, Struct)
+        else value.fields
+        if isinstance(value, Plan)
+        else None
+    )
+
+
+def _plan_struct(plan: Plan) -> Struct:
+    members = {name: Field("uint32") for name in plan.fields}
+    return type(f"The {plan.scheme} plan", (Struct,), members)()
+
+
+def _array(name: str, value: Any) -> np.ndarray:
+    """A torch tensor on the CPU shares its memory with the array, so it is written in place too."""
+    try:
+        array = value if isinstance(value, np.ndarray) else value.detach().numpy()
+    except (TypeError, RuntimeError) as error:
+        raise OpkitError(f"The tensor {name} cannot be used: {error}") from None
+    if array.dtype not in _DTYPE_NAMES:
+        raise OpkitError(
+            f"The argument {name} is {array.dtype}, which the chip does not have. Convert it, as "
+            f"with .astype('float32'). The dtypes are {', '.join(SIZES)}."
+        )
+    return array

@@ -1,0 +1,224 @@
+"""`@asc.jit`: compiles a function once for each set of types and constants, and launches it."""
+
+import functools
+import inspect
+import numbers
+import re
+import traceback
+from collections.abc import Hashable
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opkit import chips
+from opkit.asc import hooks, rewrite
+from opkit.asc.arguments import Arguments
+from opkit.asc.session import Scalar, Session, in_kernel, is_cpu_mode, run_time
+from opkit.asc.staleness import Dependencies
+from opkit.asc.tensors import GlobalAddress
+from opkit.asc.tidy import remove_dead_assignments
+from opkit.errors import Fault, Line, OpkitError, suggest
+from opkit.ir.builder import Builder
+from opkit.ir.table import MAX_BLOCK_DIM
+from opkit.sim import Kernel, Run, Stepper, publish
+from opkit.sim.usage import global_access
+
+# The vendor's options. Those after the first two steer its compiler, and change nothing here.
+_OPTIONS = ("always_compile", "insert_sync", "auto_sync", "verify_sync", "debug", "kernel_type")
+
+
+class Launch(NamedTuple):
+    """A compiled kernel with its arguments, ready to run."""
+
+    kernel: Kernel
+    inputs: tuple[Any, ...]  # the numbers, and the arrays that are not only written
+    out: tuple[np.ndarray, ...]
+    block_dim: int
+
+    def run(self, **options: Any) -> Run:
+        return self.kernel.run(*self.inputs, out=self.out, block_dim=self.block_dim, **options)
+
+
+class _Build(NamedTuple):
+    kernel: Kernel
+    inputs: list[int]  # positions among the arguments' leaves
+    outputs: list[int]
+    sources: Dependencies
+
+
+class JitFunction:
+    """A kernel, when launched as `function[cores](...)`; a helper, when a kernel calls it."""
+
+    def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.__jit__ = function
+        self._options = options
+        self._signature = inspect.signature(function)
+        self._constant_names = frozenset(
+            name for name, note in function.__annotations__.items() if "ConstExpr" in str(note)
+        )
+        self._builds: dict[Hashable, _Build] = {}
+        rewrite.definition(function.__code__)  # read now, in case the file is edited later
+
+    def __get__(self, owner: object, kind: type | None = None) -> Any:
+        return self if owner is None else MethodType(self, owner)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not in_kernel():
+            name = self.__jit__.__name__
+            raise OpkitError(f"Say how many cores run the kernel, as in {name}[8](...).")
+        return hooks.prepared(self.__jit__)(*args, **kwargs)
+
+    def __getitem__(self, config: Any) -> "Launcher":
+        cores = config[0] if isinstance(config, tuple) and config else config  # then a stream
+        if in_kernel():
+            raise Fault("unsupported", "a kernel cannot launch another. Call it without [cores].")
+        if not isinstance(cores, numbers.Integral) or not 1 <= int(cores) <= MAX_BLOCK_DIM:
+            message = f"the core count is {cores!r}, but must be from 1 to {MAX_BLOCK_DIM:,}."
+            raise Fault("bad-parameter", message)
+        return Launcher(self, int(cores))
+
+    def _arguments(self, args: tuple, kwargs: dict[str, Any]) -> Arguments:
+        names = self._signature.parameters
+        if not kwargs and len(args) == len(names):  # the usual case; `bind` is slow
+            return Arguments(dict(zip(names, args, strict=True)), self._constant_names)
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise OpkitError(f"{self.__jit__.__name__}({', '.join(names)}): {error}.") from None
+        bound.apply_defaults()
+        return Arguments(bound.arguments, self._constant_names)
+
+    def _call(self, values: dict[str, Any]) -> None:
+        bound = inspect.BoundArguments(self._signature, values)
+        if hooks.prepared(self.__jit__)(*bound.args, **bound.kwargs) is not None:
+            code = self.__jit__.__code__
+            raise Fault(
+                "unsupported",
+                "a kernel cannot return a value. Write it to an output tensor.",
+                Line.at(code.co_filename, rewrite.first_result(code)),
+            )
+
+    def _build(self, arguments: Arguments) -> _Build:
+        key = arguments.key, chips.current().name
+        build = self._builds.get(key)
+        if build is None or build.sources.changed() or self._options.get("always_compile"):
+            build = self._builds[key] = self._compile(arguments)
+        return build
+
+    def _compile(self, arguments: Arguments) -> _Build:
+        builder = Builder(chips.current(), bool(self._options.get("insert_sync")))
+        session, code = Session(builder, cpu=False), self.__jit__.__code__
+        tree = rewrite.definition(code)
+        builder.line = Line.at(code.co_filename, tree.lineno if tree else code.co_firstlineno)
+        declared: list[Any] = [
+            builder.global_buffer(name, dtype, (-1,))
+            if isinstance(value, np.ndarray)
+            else session.register(name, dtype)
+            for name, dtype, value in arguments.leaves
+        ]
+        builder.line = None
+        arrays = [i for i, leaf in enumerate(arguments.leaves) if isinstance(leaf[2], np.ndarray)]
+        try:
+            with session.active():
+                self._call(
+                    arguments.inside(
+                        lambda i: (GlobalAddress if i in arrays else Scalar)(declared[i])
+                    )
+                )
+        except Fault:
+            raise
+        except Exception as error:
+            raise _as_fault(error, session) from error
+        draft = builder.finish(self._name, [], [])
+        remove_dead_assignments(draft.body)
+        read, written = global_access(draft)
+        outputs = [arrays[index] for index in sorted(written)]
+        write_only = {arrays[index] for index in written - read}
+        inputs = [i for i in range(len(declared)) if i not in write_only]
+        program = builder.finish(
+            self._name, [declared[i] for i in inputs], [declared[i] for i in outputs]
+        )
+        sources = Dependencies(session.functions, arguments.constants)
+        return _Build(Kernel(program), inputs, outputs, sources)
+
+    @property
+    def _name(self) -> str:
+        """Python allows letters in a name that a kernel's file does not."""
+        return re.sub(r"[^A-Za-z0-9_]", "_", self.__jit__.__name__)[:200]
+
+    def _step_through(self, arguments: Arguments, cores: int) -> Run:
+        twin = Stepper(cores, auto_sync=bool(self._options.get("insert_sync")))
+        leaves = arguments.leaves
+        refs = {
+            i: twin.bind(name, value)
+            for i, (name, _, value) in enumerate(leaves)
+            if isinstance(value, np.ndarray)
+        }
+        for _ in twin.blocks():
+            with Session(twin, cpu=True).active():
+                self._call(
+                    arguments.inside(
+                        lambda i: GlobalAddress(refs[i]) if i in refs else run_time(leaves[i][2])
+                    )
+                )
+        run = twin.result(self._name)
+        given = {name: value for name, _, value in leaves}
+        for output, array in zip(run.kernel.outputs, run.outputs, strict=True):
+            if array is not given[output.name]:  # the stepper had to work on a copy
+                raise OpkitError(
+                    f"The output {output.name!r} must be a contiguous array that can be written."
+                )
+        return run
+
+
+class Launcher(NamedTuple):
+    """What `kernel[cores]` gives."""
+
+    function: JitFunction
+    cores: int
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Run:
+        """Run the kernel. It writes its arrays in place."""
+        if is_cpu_mode():
+            return self.function._step_through(self.function._arguments(args, kwargs), self.cores)
+        return self.bind(*args, **kwargs).run()
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> Launch:
+        """Compile for these arguments, without running."""
+        arguments = self.function._arguments(args, kwargs)
+        build, leaves = self.function._build(arguments), arguments.leaves
+        publish(build.kernel, write=False)
+        inputs = tuple(leaves[i][2] for i in build.inputs)
+        return Launch(build.kernel, inputs, tuple(leaves[i][2] for i in build.outputs), self.cores)
+
+
+def _as_fault(error: Exception, session: Session) -> Fault:
+    """Python's own errors, met while compiling, at the innermost line of the kernel."""
+    files = {function.__code__.co_filename for function in session.functions}
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+    line = Line.at(frames[-1].filename, frames[-1].lineno or 0) if frames else None
+    if isinstance(error, ZeroDivisionError):
+        return Fault("divide-by-zero", "this divides by zero.", line)
+    if isinstance(error, NameError | AttributeError):
+        for name in re.findall(r"'(\w+)'", str(error))[-1:]:
+            if name in session.lost:
+                return Fault(
+                    "unsupported", f"{name!r} has no value here. {session.lost[name]}", line
+                )
+    text = str(error) if isinstance(error, OpkitError) else f"{type(error).__name__}: {error}"
+    return Fault("unsupported", text, line)
+
+
+def jit(function: Any = None, /, **options: Any) -> Any:
+    """Mark a kernel or a helper. With `insert_sync=True`, pipes are synchronised for you."""
+    for name in options.keys() - set(_OPTIONS):
+        raise OpkitError(f"asc.jit has no option {name!r}.{suggest(name, _OPTIONS)}")
+    if function is None:
+        return functools.partial(jit, **options)
+    if isinstance(function, type):
+        return function  # its methods are compiled when a kernel calls them
+    if not isinstance(function, FunctionType):
+        raise OpkitError(f"asc.jit decorates a function, not a {type(function).__name__}.")
+    return JitFunction(function, options)

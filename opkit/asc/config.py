@@ -1,0 +1,27 @@
+"""Stands for the vendor's `asc.runtime.config`."""
+
+from enum import Enum
+from typing import Any
+
+from opkit import chips
+from opkit.errors import OpkitError
+
+__all__ = ["Backend", "Platform", "set_platform"]
+
+
+class Backend(Enum):
+    Model = "Model"
+    NPU = "NPU"
+
+
+Platform = Enum("Platform", {name: name for name in chips.CHIPS})  # type: ignore[misc]
+
+
+def set_platform(
+    backend: Any, soc_version: Any = None, device_id: int | None = None, check: bool = True
+) -> None:
+    """Choose the chip to model. Without one, the current chip stays."""
+    if backend not in (Backend.Model, "Model"):
+        raise OpkitError(f"opkit is a simulator, so its only backend is Model, not {backend}.")
+    if soc_version is not None:
+        chips.set_soc(getattr(soc_version, "value", soc_version))

@@ -1,0 +1,174 @@
+"""Everything that rewritten code calls, under the name `__asc__`."""
+
+import ast
+import functools
+import inspect
+import os
+import sys
+import sysconfig
+from builtins import locals
+from collections import Counter
+from collections.abc import Callable
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import opkit
+from opkit.asc import rewrite
+from opkit.asc.flow import GONE, Call, Range, Region, both, choose, either, negate, set_attribute
+from opkit.asc.session import Scalar, current, is_number, run_time
+from opkit.errors import Fault
+from opkit.ir.expr import apply
+
+__all__ = [
+    "GONE", "Call", "Range", "Region", "Target",
+    "both", "callee", "check", "choose", "either", "locals", "negate", "refuse",
+]  # fmt: skip
+
+_LIBRARIES = tuple(
+    folder + os.sep
+    for folder in (*opkit.__path__, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+)
+_MUTATORS = ("append", "extend", "insert", "pop", "remove", "clear", "update", "add", "reverse")
+
+
+def refuse(what: str, repair: str) -> None:
+    if not current().cpu:
+        raise Fault("unsupported", f"{what} cannot be compiled into a kernel. {repair}")
+
+
+def check(condition: Any, message: object) -> None:
+    """The assert statement."""
+    text = f"this assertion does not hold. {message}".strip().replace("{}", "{ }")
+    session = current()
+    if not isinstance(condition, Scalar) and not condition and len(session.bodies) == 1:
+        raise Fault("bad-parameter", text)
+    session.builder.require(negate(negate(condition)), "bad-parameter", text)
+
+
+def _refuse_change(container: object) -> None:
+    if (kind := current().bodies[-1].kind) != "kernel":
+        what = f"changing a {type(container).__name__} inside a run-time {kind}"
+        refuse(what, "Use plain variables or a tensor, or unroll with asc.static_range.")
+
+
+class Target:
+    """Stands for `owner` in `owner.name = ...` and `owner[key] = ...`."""
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(_owner(self), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        owner = _owner(self)
+        set_attribute(owner, name, value, name in _varying(owner.__class__))
+
+    def __getitem__(self, key: Any) -> Any:
+        return _owner(self)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _owner(self)[key] = value
+        _refuse_change(_owner(self))
+
+
+def _owner(target: Target) -> Any:
+    return object.__getattribute__(target, "owner")
+
+
+@functools.lru_cache(256)
+def _varying(cls: Any) -> set[str]:
+    """The attributes that a class updates, or sets in more than one place."""
+    stores: Counter[str] = Counter()
+    for member in (member for base in cls.__mro__ for member in vars(base).values()):
+        code = getattr(inspect.unwrap(member), "__code__", None)
+        tree = code and rewrite.definition(code)
+        for node in ast.walk(tree) if tree else ():
+            if isinstance(node, ast.AugAssign):
+                node = node.target  # counted a second time
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                stores[node.attr] += 1
+    return {name for name, count in stores.items() if count > 1}
+
+
+def _extreme(builtin: Callable) -> Callable:
+    def extreme(*values: Any, **options: Any) -> Any:
+        items = list(values[0] if len(values) == 1 else values)
+        if options or not any(isinstance(item, Scalar) for item in items):
+            return builtin(items, **options)
+        return functools.reduce(lambda a, b: run_time(apply(builtin.__name__, a, b)), items)
+
+    return extreme
+
+
+def _conversion(builtin: Callable, convert: Callable[[Scalar], Any]) -> Callable:
+    return lambda *args: convert(*args) if args and isinstance(args[0], Scalar) else builtin(*args)
+
+
+_BUILTINS = {
+    id(min): _extreme(min),
+    id(max): _extreme(max),
+    id(int): _conversion(int, lambda x: run_time(x, "int64")),
+    id(float): _conversion(float, lambda x: run_time(x, "float32")),
+    id(bool): _conversion(bool, lambda x: x != 0),
+    id(divmod): lambda a, b: (a // b, a % b) if is_number(a) else divmod(a, b),
+}
+
+
+def is_users(item: Any) -> bool:
+    """Whether a function, class or module comes from the user's code rather than a library."""
+    if isinstance(item, FunctionType):
+        return not item.__code__.co_filename.startswith(_LIBRARIES)
+    name = item.__module__ if isinstance(item, type) else item.__name__
+    if name.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    return name == "__main__" or not str(getattr(sys.modules.get(name), "__file__", "")).startswith(
+        _LIBRARIES
+    )
+
+
+def prepared(function: Any) -> FunctionType:
+    """The function with its rewritten code, sharing the original's globals and closure."""
+    old = function.__code__
+    if rewrite.definition(old) is None:
+        raise Fault(
+            "unsupported",
+            f"the source of {function.__name__} cannot be found. A kernel is made with def, in a "
+            "file or a notebook cell.",
+        )
+    current().functions[function] = None
+    code = rewrite.rewritten(old)
+    cells = dict(zip(old.co_freevars, function.__closure__ or (), strict=True))
+    cells["__asc__"] = CellType(sys.modules[__name__])
+    closure = tuple(cells[name] for name in code.co_freevars)
+    result = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+    result.__kwdefaults__ = function.__kwdefaults__
+    return result
+
+
+def callee(function: Any) -> Any:
+    """What a kernel calls in place of the function: helpers and methods are rewritten too."""
+    if isinstance(function, MethodType):
+        return MethodType(callee(function.__func__), function.__self__)
+    if hasattr(function, "__jit__"):
+        return prepared(function.__jit__)
+    if isinstance(function, FunctionType) and is_users(function):
+        current().functions[function] = None
+        return prepared(function) if rewrite.definition(function.__code__) else function
+    if type(function) is type and is_users(function) and function.__new__ is object.__new__:
+        return functools.partial(_construct, function)
+    if function is print or function is breakpoint or function is input:
+        repair = "Put it under `if asc.is_cpu_mode():`, or use asc.printf."
+        refuse(function.__name__, repair)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, list | dict | set) and function.__name__ in _MUTATORS:
+        _refuse_change(owner)
+    return _BUILTINS.get(id(function), function)
+
+
+def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if cls.__init__ is object.__init__:
+        return cls(*args, **kwargs)
+    made = object.__new__(cls)
+    callee(made.__init__)(*args, **kwargs)
+    return made

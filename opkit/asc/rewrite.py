@@ -1,0 +1,261 @@
+"""Rewrites a function so that its control flow goes through `flow`. Both modes run the result.
+
+Lines and names stay as they were, so faults, tracebacks and debuggers show the user's source.
+"""
+
+import ast
+import copy
+import functools
+import inspect
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any
+
+from opkit.errors import Fault, Line
+
+_CONDITION = "Put the rest under an if, or use while with a condition."
+_LOOP = "Use a for statement."
+_OUTSIDE = "Move it out of the kernel."
+REFUSED: dict[type, tuple[str, str]] = {
+    ast.Break: ("break", _CONDITION),
+    ast.Continue: ("continue", _CONDITION),
+    ast.Raise: ("raise", "Use assert."),
+    ast.With: ("with", _OUTSIDE),
+    ast.Delete: ("del", "Leave it out."),
+    ast.Match: ("match", "Use if and elif."),
+    ast.NamedExpr: (":=", "Assign on a line of its own."),
+    ast.Lambda: ("lambda", "Define a function outside the kernel."),
+    ast.ClassDef: ("a class definition", _OUTSIDE),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), ("a nested function", _OUTSIDE)),
+    **dict.fromkeys((ast.Try, ast.TryStar), ("try", "A chip has no exceptions.")),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), ("import", _OUTSIDE)),
+    **dict.fromkeys((ast.Global, ast.Nonlocal), ("global or nonlocal", "Write to a tensor.")),
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), ("a comprehension", _LOOP)),
+    ast.GeneratorExp: ("a generator expression", _LOOP),
+}
+_OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+def _once_per_function(compute: Any) -> Any:
+    """Equal code objects can come from different files, so the file is part of the key."""
+    cached = functools.lru_cache(1024)(lambda code, filename: compute(code))
+    return functools.wraps(compute)(lambda code: cached(code, code.co_filename))
+
+
+@_once_per_function
+def definition(code: CodeType) -> ast.FunctionDef | None:
+    """The function's syntax tree, or None if it has no source."""
+    try:
+        lines, first = inspect.getsourcelines(code)
+        indented = lines[0][0].isspace()
+        tree: Any = ast.parse("if 1:\n" * indented + "".join(lines)).body[0]
+    except (OSError, SyntaxError):
+        return None
+    tree = ast.increment_lineno(tree.body[0] if indented else tree, first - 1 - indented)
+    return tree if isinstance(tree, ast.FunctionDef) and tree.name == code.co_name else None
+
+
+@_once_per_function
+def rewritten(code: CodeType) -> CodeType:
+    """The new code. Besides the old free variables it has `__asc__`, which is `hooks`."""
+    tree = copy.deepcopy(definition(code))
+    for node in _own_nodes(tree.body):
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            line = Line.at(code.co_filename, node.lineno)
+            raise Fault("unsupported", "yield cannot be used in a kernel.", line)
+    tree.body = _Rewriter(tree).body()
+    tree.decorator_list = []
+    # A class around it mangles private names as the real one did, and lets super() work.
+    owner = ["<locals>", *code.co_qualname.split(".")][-2].replace("<locals>", "")
+    outer = f"def outer(__asc__, {', '.join(code.co_freevars)}):\n class __{owner}: pass"
+    module: Any = ast.parse(outer)
+    module.body[0].body[0].body = [tree]
+    found = compile(ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True)
+    for name in ("outer", f"__{owner}", tree.name):
+        inner = (item for item in found.co_consts if isinstance(item, CodeType))
+        found = next(item for item in inner if item.co_name == name)
+    return found.replace(co_qualname=code.co_qualname)
+
+
+def first_result(code: CodeType) -> int:
+    """The line of the function's first `return` with a value."""
+    nodes = _own_nodes(definition(code).body)
+    return next(node.lineno for node in nodes if isinstance(node, ast.Return) and node.value)
+
+
+def _own_nodes(nodes: Iterable[ast.AST]) -> Iterable[ast.AST]:
+    for node in nodes:
+        yield node
+        if not isinstance(node, _OWN_SCOPE):
+            yield from _own_nodes(ast.iter_child_nodes(node))
+
+
+def _code(template: str, at: Any, **holes: Any) -> list[Any]:
+    """The template's statements, placed at a line of the user's, with its capitals filled in."""
+
+    class Fill(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            return holes.get(node.id, node)
+
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            filled = self.visit(node.value)
+            return filled if isinstance(filled, list) else ast.copy_location(ast.Expr(filled), node)
+
+    module = ast.parse(template)
+    for node in ast.walk(module):
+        vars(node).update(lineno=at.lineno, end_lineno=at.lineno, col_offset=0, end_col_offset=0)
+    return Fill().visit(module).body
+
+
+def _expression(template: str, at: Any, **holes: Any) -> ast.expr:
+    return _code(template, at, **holes)[0].value
+
+
+_IF = """
+{region}.test(TEST, {variables})
+if {region}.takes(True):
+    BODY
+    {region}.leave({variables})
+if {region}.takes(False):
+    RELOAD
+    ORELSE
+    {region}.leave({variables})
+"""
+_FOR = """
+for __item__ in {region}.over(ITEMS, {variables}):
+    RELOAD
+    TARGET = __item__
+    BODY
+    {region}.leave({variables})
+"""
+_WHILE = """
+for __item__ in {region}.forever({variables}):
+    RELOAD
+    if {region}.stops(TEST):
+        break
+    BODY
+    {region}.leave({variables})
+"""
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self.function = function
+        self.loops: list[str] = []
+        declared = (
+            n for n in _own_nodes(function.body) if isinstance(n, ast.Global | ast.Nonlocal)
+        )
+        self.not_local = {name for node in declared for name in node.names}
+
+    def body(self) -> list[ast.stmt]:
+        statements = self.function.body
+        if not isinstance(statements[-1], ast.Return):
+            statements = [*statements, *_code("return", statements[-1])]
+        return _code("__call__ = __asc__.Call()", self.function) + self.block(statements)
+
+    def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        holder = ast.Module(statements, [])
+        self.generic_visit(holder)
+        return holder.body
+
+    def visit(self, node: ast.AST) -> Any:
+        """What is refused is refused when it is reached: CPU mode may use all of Python."""
+        refusal = REFUSED.get(type(node))
+        if isinstance(node, ast.For | ast.While) and node.orelse:
+            refusal = "else after a loop", "Set a variable in the loop, and test it afterwards."
+        if refusal is None:
+            return super().visit(node)
+        refuse = f"__asc__.refuse{refusal!r}"
+        if not isinstance(node, (*_OWN_SCOPE, ast.For, ast.While)):
+            self.generic_visit(node)
+        if isinstance(node, ast.expr):
+            return _expression(f"{refuse} or NODE", node, NODE=node)
+        if isinstance(node, ast.Break | ast.Continue):
+            refuse += f"; {self.loops[-1]}.leave(__asc__.locals())"
+        return [*_code(refuse, node), node]
+
+    def region(self, node: Any, template: str, **holes: Any) -> list[ast.stmt]:
+        inside = list(_own_nodes([node]))
+        stored = (n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+        names = tuple(name for name in dict.fromkeys(stored) if name not in self.not_local)
+        has_return = any(isinstance(n, ast.Return) for n in inside)
+        region = f"__region_{node.lineno}__"
+        reload = f"[{', '.join(names)}] = {region}.values()\n" + "".join(
+            f"if {name} is __asc__.GONE: del {name}\n" for name in names
+        )
+        loops = self.loops
+        self.loops = loops if isinstance(node, ast.If) else [*loops, region]
+        holes |= {"BODY": self.block(node.body), "ORELSE": self.block(node.orelse)}
+        self.loops = loops
+        source = (
+            f"{region} = __asc__.Region({names!r}, __call__, {has_return})"
+            + template.format(region=region, variables="__asc__.locals()")
+            + f"{region}.end()\n{reload}"
+        )
+        return _code(source, node, RELOAD=_code(reload, node), **holes)
+
+    def visit_If(self, node: ast.If) -> Any:
+        return self.region(node, _IF, TEST=self.visit(node.test))
+
+    def visit_While(self, node: ast.While) -> Any:
+        return self.region(node, _WHILE, TEST=self.visit(node.test))
+
+    def visit_For(self, node: ast.For) -> Any:
+        match node.iter:
+            case ast.Call(func=ast.Name(id="range"), args=args, keywords=[]):
+                bounds = ast.Tuple([self.visit(arg) for arg in args], ast.Load())
+                items = _expression("__asc__.Range(BOUNDS)", node, BOUNDS=bounds)
+            case _:
+                items = self.visit(node.iter)
+        return self.region(node, _FOR, ITEMS=items, TARGET=self.visit(node.target))
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        value = self.visit(node.value or ast.Constant(None))
+        return _code("if __call__.returns(VALUE): return __call__.result", node, VALUE=value)
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        test, message = self.visit(node.test), node.msg or ast.Constant("")
+        return _code("__asc__.check(TEST, MESSAGE)", node, TEST=test, MESSAGE=message)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        test, yes, no = map(self.visit, (node.test, node.body, node.orelse))
+        template = "__asc__.choose(TEST, lambda: YES, lambda: NO)"
+        return _expression(template, node, TEST=test, YES=yes, NO=no)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        template = f"__asc__.{'both' if isinstance(node.op, ast.And) else 'either'}(A, lambda: B)"
+        values = map(self.visit, node.values)
+        return functools.reduce(lambda a, b: _expression(template, node, A=a, B=b), values)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return _expression("__asc__.negate(A)", node, A=self.visit(node.operand))
+        return self.generic_visit(node)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        if len(node.ops) == 1:
+            return self.generic_visit(node)
+        sides = [node.left, *node.comparators]
+        result: Any = ast.Constant(True)
+        # From the right, so that each operand is computed once and only if it is needed.
+        for i in reversed(range(len(node.ops))):
+            pair: Any = _expression(f"__side{i}__ < __side{i + 1}__", node)
+            pair.ops = [node.ops[i]]
+            if i + 1 < len(node.ops):
+                pair = _expression("__asc__.both(A, lambda: B)", node, A=pair, B=result)
+            side = self.visit(sides[i + 1])
+            result = _expression(f"(lambda __side{i + 1}__: A)(B)", node, A=pair, B=side)
+        return _expression("(lambda __side0__: A)(B)", node, A=result, B=self.visit(node.left))
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        self.generic_visit(node)
+        node.func = _expression("__asc__.callee(FUNCTION)", node, FUNCTION=node.func)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store):
+            node.value = _expression("__asc__.Target(OWNER)", node, OWNER=node.value)
+        return node
+
+    visit_Subscript = visit_Attribute

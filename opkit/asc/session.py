@@ -1,0 +1,208 @@
+"""The kernel that is being compiled or stepped through, and its run-time numbers.
+
+Every call of `asc` writes to `current().builder`. Compiling, that records IR. In CPU mode it is a
+Stepper, which runs each statement at once on the same interpreter.
+"""
+
+import numbers
+import operator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from opkit.errors import Fault, OpkitError
+from opkit.ir.dtypes import is_float
+from opkit.ir.expr import Arithmetic, Const, Expr, Var, as_expr, cast, constant
+
+
+@dataclass(eq=False)
+class Body:
+    """The inside of a loop or branch that is decided at run time."""
+
+    kind: str  # "kernel", "loop", "branch", or "call" for what follows an early return
+    block: AbstractContextManager = field(default_factory=nullcontext)
+    is_open: bool = True
+
+
+class Session:
+    def __init__(self, builder: Any, cpu: bool) -> None:
+        self.builder = builder
+        self.cpu = cpu
+        self.bodies = [Body("kernel")]
+        self.functions: dict[Any, None] = {}  # all that were called
+        self.queues: list[Any] = []  # all that init_buffer has served
+        self.attributes: dict[tuple[int, str], Any] = {}
+        self.lost: dict[str, str] = {}  # why a name has no value any more
+
+    def open(self, kind: str, block: AbstractContextManager | None = None) -> Any:
+        body = Body(kind, block or nullcontext())
+        self.bodies.append(body)
+        return body.block.__enter__()
+
+    def close(self, depth: int) -> None:
+        while len(self.bodies) > depth:
+            body = self.bodies.pop()
+            body.is_open = False
+            body.block.__exit__(None, None, None)
+
+    def register(self, name: str, dtype: str) -> Var:
+        return self.builder.new_var(name, dtype, scoped=False)
+
+    @contextmanager
+    def active(self) -> Iterator["Session"]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Session | None] = ContextVar("session", default=None)
+_cpu_wanted = ContextVar("cpu_wanted", default=False)
+
+
+def in_kernel() -> bool:
+    return _current.get() is not None
+
+
+def current() -> Session:
+    session = _current.get()
+    if session is None:
+        raise Fault(
+            "unsupported",
+            "this works only inside a kernel. Decorate the function with @asc.jit, and launch it "
+            "as kernel[cores](...).",
+        )
+    return session
+
+
+@contextmanager
+def cpu_mode(enabled: bool = True) -> Iterator[None]:
+    """Kernels launched in this block run as ordinary Python, one core after another."""
+    token = _cpu_wanted.set(enabled)
+    try:
+        yield
+    finally:
+        _cpu_wanted.reset(token)
+
+
+def is_cpu_mode() -> bool:
+    """Whether this code runs in CPU mode. What it guards is left out of a compiled kernel."""
+    session = _current.get()
+    return session.cpu if session else _cpu_wanted.get()
+
+
+class Scalar(Arithmetic):
+    """A number that is known only at run time: an int64 or a float32, with C's arithmetic."""
+
+    __slots__ = ("expr", "value")
+
+    def __init__(self, expr: Expr, value: float | None = None) -> None:
+        self.expr = expr
+        self.value = value  # known in CPU mode
+
+    def as_expr(self) -> Expr:
+        return self.expr if in_kernel() else as_expr(self._known())
+
+    def wrap(self, result: Expr) -> Any:
+        return run_time(result) if in_kernel() else constant(result)
+
+    def _known(self) -> Any:
+        if self.value is None:
+            raise Fault(
+                "unsupported",
+                "Python needs this number now, but it has no value until the kernel runs. If it "
+                "comes from an argument, annotate that as asc.ConstExpr[int].",
+            )
+        return self.value
+
+    def _deciding(self) -> Any:
+        """The value, for a branch or a loop: there the simulator reports an undefined one."""
+        value, session = self._known(), _current.get()
+        if session and isinstance(self.expr, Var) and not session.builder.is_defined(self.expr):
+            session.builder.require((self.expr != 0) | 1, "uninitialized", "")
+        return value
+
+    def __pow__(self, other: object) -> NoReturn:
+        raise Fault("unsupported", "the scalar unit has no **. Multiply, or shift with <<.")
+
+    __rpow__ = __pow__
+
+    def __bool__(self) -> bool:
+        return bool(self._deciding())
+
+    def __index__(self) -> int:
+        return operator.index(self._deciding())
+
+    def __int__(self) -> int:
+        return int(self._known())
+
+    def __float__(self) -> float:
+        return float(self._known())
+
+    def __hash__(self) -> int:
+        return hash(self._known())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._known(), spec)
+
+    def __repr__(self) -> str:
+        return f"<run-time {self.expr.dtype}>" if self.value is None else repr(self.value)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Scalar | numbers.Real | np.bool_)
+
+
+def register_type(value: object) -> str:
+    return "float32" if is_float(as_expr(value).dtype) else "int64"
+
+
+def run_time(value: object, dtype: str | None = None) -> Scalar:
+    """The value as it is now, in a register of its own."""
+    session = current()
+    expr = cast(value, dtype or register_type(value))
+    if session.cpu and isinstance(expr, Const) and expr.dtype == "int64":
+        return Scalar(expr, expr.value)
+    var = session.register("", expr.dtype)
+    var.name = f"t{var.id}"
+    session.builder.assign(var, expr)
+    return Scalar(var, session.builder.value(var) if session.cpu else None)
+
+
+def integer(name: str, value: Any) -> Any:
+    """The value, which must be a whole number, at run time or before."""
+    if not is_number(value) or register_type(value) != "int64":
+        hint = " Divide with //, or convert with int()." if is_number(value) else ""
+        raise Fault("bad-parameter", f"{name} must be an integer, not {described(value)}.{hint}")
+    return value if isinstance(value, Scalar) else int(value)
+
+
+def fixed(name: str, value: Any, low: int, high: int) -> int:
+    """The value, which must be a whole number that is known when compiling."""
+    if isinstance(integer(name, value), Scalar):
+        raise Fault(
+            "unsupported",
+            f"{name} must be known when the kernel is compiled, but this is a run-time value. "
+            "Use a global constant, or an argument annotated asc.ConstExpr[int].",
+        )
+    if not low <= value <= high:
+        raise Fault("bad-parameter", f"{name} is {value:,}, but must be from {low} to {high:,}.")
+    return int(value)
+
+
+def described(value: object) -> str:
+    if is_number(value):
+        return "a float" if register_type(value) == "float32" else "an integer"
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
+def instance(name: str, value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        message = f"{name} must be an asc.{kind.__name__}, not {described(value)}."
+        raise Fault("bad-parameter", message) if in_kernel() else OpkitError(message)
+    return value

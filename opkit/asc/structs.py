@@ -1,0 +1,76 @@
+"""The tiling struct: numbers that the host works out and the kernel reads."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opkit import tiling
+from opkit.asc.session import Scalar
+from opkit.asc.types import data_type, int32
+from opkit.errors import OpkitError, UnknownName, suggest
+
+
+class Field:
+    def __init__(self, dtype: object = int32, default: float = 0, name: str = "") -> None:
+        """`name` is the member's name in C++, which nothing here needs."""
+        self.dtype = data_type(dtype).name
+        self.default = default
+
+
+class StructField:
+    """A struct inside a struct."""
+
+    def __init__(self, struct_type: type["Struct"], name: str = "") -> None:
+        self.struct_type = struct_type
+
+
+class Struct:
+    """Subclass it, with a `Field` for each member. In a kernel the members are run-time values."""
+
+    _members: ClassVar[dict[str, Field | StructField]] = {}
+
+    def __init_subclass__(cls) -> None:
+        own = {k: v for k, v in vars(cls).items() if isinstance(v, Field | StructField)}
+        cls._members = cls._members | own
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        if len(values) > len(self._members):
+            raise OpkitError(f"{type(self).__name__} has only {', '.join(self._members)}.")
+        for name, member in self._members.items():
+            setattr(
+                self, name, member.default if isinstance(member, Field) else member.struct_type()
+            )
+        for name, value in (dict(zip(self._members, values, strict=False)) | named).items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        raise UnknownName(
+            f"{type(self).__name__} has no field {name!r}.{suggest(name, self._members)} "
+            f"Its fields are {', '.join(self._members)}."
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        member = self._members.get(name) or self.__getattr__(name)
+        kinds: Any = (numbers.Real, Scalar) if isinstance(member, Field) else member.struct_type
+        if not isinstance(value, kinds):
+            raise OpkitError(f"The field {name} cannot hold a {type(value).__name__}.")
+        if isinstance(member, Field) and not isinstance(value, Scalar):
+            data = tiling.pack([(name, member.dtype, value)])  # refuses what does not fit
+            value = np.frombuffer(data, np.dtype(member.dtype).newbyteorder("<")).item()
+        vars(self)[name] = value
+
+    def _rows(self) -> Iterator[tuple[str, Any, Any]]:
+        for name, member in self._members.items():
+            if isinstance(member, Field):
+                yield name, member.dtype, vars(self)[name]
+            else:
+                yield name, None, list(vars(self)[name]._rows())
+
+    def to_bytes(self) -> bytes:
+        """The struct as C lays it out: the contents of `tiling.bin`."""
+        return tiling.pack(self._rows())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"

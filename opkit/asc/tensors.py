@@ -1,0 +1,224 @@
+"""Addresses in global memory, and the tensors that view global and on-chip memory."""
+
+import copy
+import re
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from opkit.asc.session import Scalar, current, instance, integer, run_time
+from opkit.asc.types import DataType, TPosition, data_type
+from opkit.errors import Fault, OpkitError, UnknownName, suggest, user_line
+from opkit.ir.dtypes import SIZES
+from opkit.ir.expr import Expr, Var, as_expr, constant
+from opkit.ir.nodes import Ref
+
+VECTOR_POSITIONS = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
+
+
+def name_on_this_line(default: str) -> str:
+    """What the user's statement assigns to, so that messages can call a buffer by that name."""
+    found = re.match(r"(?:\w+\.)*(\w+)\s*(?::[^=]+)?=[^=,]*\(", user_line().text)
+    return found[1] if found else default
+
+
+def vector_position(position: Any) -> Any:
+    if instance("the position", position, TPosition) not in VECTOR_POSITIONS:
+        raise Fault(
+            "unsupported",
+            f"opkit.asc has only the positions VECIN, VECOUT and VECCALC, not {position.name}. "
+            "The cube's memories are open to TIK and the DSL.",
+        )
+    return position
+
+
+class Suggesting:
+    """Answers a misspelt method with the nearest real ones."""
+
+    def __getattr__(self, name: str) -> Any:
+        public = (known for known in dir(type(self)) if not known.startswith("_"))
+        raise UnknownName(f"{type(self).__name__} has no {name!r}.{suggest(name, public)}")
+
+
+class GlobalAddress(Suggesting):
+    """What an array argument is inside a kernel. Adding a number moves it by that many elements."""
+
+    def __init__(self, ref: Ref) -> None:
+        self.ref = ref
+
+    @property
+    def dtype(self) -> DataType:
+        return data_type(self.ref.dtype)
+
+    def __add__(self, elements: Any) -> "GlobalAddress":
+        return GlobalAddress(self.ref.shifted(integer("an offset", elements)))
+
+    __radd__ = __add__
+
+    def __sub__(self, elements: Any) -> "GlobalAddress":
+        return self + -integer("an offset", elements)
+
+    def __repr__(self) -> str:
+        return f"<GlobalAddress of {self.dtype}>"
+
+
+class Tensor(Suggesting):
+    _ref: Ref | None = None
+    _size: Expr | None = None  # elements
+
+    @property
+    def ref(self) -> Ref:
+        if self._ref is None:
+            message = "this tensor has no memory yet. Call set_global_buffer on it first."
+            raise Fault("bad-parameter", message)
+        return self._ref
+
+    @property
+    def dtype(self) -> DataType:
+        return data_type(self.ref.dtype)
+
+    def _view(self, ref: Ref, size: Expr | None) -> Self:
+        view = copy.copy(self)
+        view._ref, view._size = ref, size
+        return view
+
+    def __getitem__(self, index: Any) -> Self:
+        """`t[n:]` and `t[n]` are both the tensor that starts n elements further on."""
+        if isinstance(index, slice):
+            if index.stop is not None or index.step is not None:
+                raise Fault(
+                    "bad-parameter",
+                    "a slice of a tensor has only a start, as in t[16:]. Give the length to the "
+                    "call that uses it.",
+                )
+            index = 0 if index.start is None else index.start
+        index = integer("an offset", index)
+        return self._view(
+            self.ref.shifted(index), None if self._size is None else self._size - index
+        )
+
+    def _not_elements(self, *_: object) -> NoReturn:
+        raise Fault(
+            "unsupported",
+            "t[n] is the tensor from element n on, not one element. Use t.get_value(n) and "
+            "t.set_value(n, value) for elements, and calls such as asc.add for whole tensors.",
+        )
+
+    __setitem__ = __iter__ = __add__ = __radd__ = __sub__ = __mul__ = __rmul__ = _not_elements
+
+    def get_size(self) -> Any:
+        if self._size is None:
+            raise Fault(
+                "bad-parameter",
+                "this tensor has no size, because set_global_buffer was not given one. On a chip "
+                "get_size would return garbage. Write set_global_buffer(address, elements).",
+            )
+        return run_time(self._size) if self._sized_at_run_time() else constant(self._size)
+
+    def _sized_at_run_time(self) -> bool:
+        return True
+
+    def get_value(self, index: Any) -> Scalar:
+        return run_time(current().builder.load(self.ref.shifted(integer("the index", index))))
+
+    def set_value(self, index: Any, value: Any) -> None:
+        current().builder.store(self.ref.shifted(integer("the index", index)), value)
+
+    def numpy(self, count: int | None = None) -> np.ma.MaskedArray:
+        """In CPU mode, a copy of the elements as they are now. Undefined ones are masked."""
+        session = current()
+        if not session.cpu:
+            message = (
+                "a tensor has values only in CPU mode. Put this under `if asc.is_cpu_mode():`."
+            )
+            raise Fault("unsupported", message)
+        if count is None and self._size is not None:
+            count = session.builder.value(self._size)
+        return session.builder.peek(self.ref)[:count]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        try:
+            values = self.numpy()
+        except OpkitError:
+            return f"<{type(self).__name__}>"
+        return f"{type(self).__name__}({values}, size={values.size}, dtype={self.dtype})"
+
+
+class GlobalTensor(Tensor):
+    """A view of global memory."""
+
+    def __init__(self) -> None:
+        self._registers: tuple[Var, Var] | None = None
+
+    def set_global_buffer(self, buffer: Any, buffer_size: Any = None) -> None:
+        session = current()
+        if not isinstance(buffer, GlobalTensor):
+            instance("the first argument", buffer, GlobalAddress)
+        ref, body = buffer.ref, session.bodies[-1]
+        if self._ref is not None and body.kind != "kernel" and not session.cpu:
+            same = constant(ref.buffer) == constant(self._ref.buffer)
+            if not same or not self._registers or (buffer_size is None) != (self._size is None):
+                raise Fault(
+                    "unsupported",
+                    f"inside a run-time {body.kind}, set_global_buffer can change a tensor's "
+                    "offset and size, but not what it views. Make another asc.GlobalTensor().",
+                )
+        # In registers, so that each side of a branch can set them.
+        offset, size = self._registers = self._registers or (
+            session.register("offset", "int64"),
+            session.register("size", "int64"),
+        )
+        session.builder.assign(offset, ref.offset)
+        self._ref, self._size = Ref(ref.buffer, offset, ref.dtype, "GM"), None
+        if buffer_size is not None:
+            session.builder.assign(size, integer("buffer_size", buffer_size))
+            self._size = size
+
+    def _view(self, ref: Ref, size: Expr | None) -> Self:
+        """A view keeps its place when the tensor is later set to another."""
+        ref = Ref(ref.buffer, run_time(ref.offset).expr, ref.dtype, ref.scope)
+        view = super()._view(ref, None if size is None else run_time(size).expr)
+        view._registers = None
+        return view
+
+    def get_phy_addr(self, offset: Any = 0) -> GlobalAddress:
+        return GlobalAddress(self[offset].ref)
+
+
+class LocalTensor(Tensor):
+    """A view of the Unified Buffer. Made directly, it holds `tile_size` elements at byte `addr`."""
+
+    def __init__(
+        self, dtype: object, pos: Any = TPosition.VECIN, addr: Any = 0, tile_size: Any = 0
+    ) -> None:
+        vector_position(pos)
+        size, address = integer("tile_size", tile_size), integer("addr", addr)
+        name, builder = name_on_this_line("local"), current().builder
+        self._start(builder.placed_buffer(name, data_type(dtype).name, size, address), size)
+
+    @classmethod
+    def of(cls, ref: Ref, size: Any) -> "LocalTensor":
+        tensor = cls.__new__(cls)
+        tensor._start(ref, size)
+        return tensor
+
+    def _start(self, ref: Ref, size: Any) -> None:
+        self._ref, self._size = ref, as_expr(size)
+        self._varies = isinstance(size, Scalar)  # in CPU mode, `_size` does not show this
+
+    def __getitem__(self, index: Any) -> Self:
+        view = super().__getitem__(index)
+        view._varies |= isinstance(getattr(index, "start", index), Scalar)
+        return view
+
+    def _sized_at_run_time(self) -> bool:
+        return self._varies
+
+    def reinterpret_cast(self, dtype: object) -> "LocalTensor":
+        """The same bytes, as elements of another type."""
+        name = data_type(dtype).name
+        size = self.get_size() * SIZES[self.ref.dtype] // SIZES[name]
+        return LocalTensor.of(self.ref.viewed_as(name), size)
