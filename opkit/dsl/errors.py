@@ -1,0 +1,83 @@
+"""The DSL's refusals, and the `raise_err_*` calls that operator files refuse their input with."""
+
+from typing import Any, NoReturn
+
+from opkit.errors import Fault, Line, UnknownName, suggest
+
+__all__ = [
+    "get_error_message",
+    "raise_err_check_params_rules",
+    "raise_err_dtype_invalid",
+    "raise_err_input_dtype_not_supported",
+    "raise_err_input_format_invalid",
+    "raise_err_input_param_not_in_range",
+    "raise_err_input_param_range_invalid",
+    "raise_err_input_shape_invalid",
+    "raise_err_input_value_invalid",
+    "raise_err_inputs_dtype_not_equal",
+    "raise_err_inputs_shape_not_equal",
+    "raise_err_miss_mandatory_parameter",
+    "raise_err_pad_mode_invalid",
+    "raise_err_specific_reson",
+    "raise_err_two_input_dtype_invalid",
+    "raise_err_two_input_format_invalid",
+    "raise_err_two_input_shape_invalid",
+    "raise_runtime_error",
+]
+
+BAD_ARGUMENT, BAD_COMBINATION, BAD_DTYPE = "E90001", "E90002", "E90003"
+
+
+class Refusal(Fault):
+    """A fault whose `args` are the vendor's: a dict that holds errCode, then the message."""
+
+    def __init__(self, code: str, message: str, line: Line | None = None) -> None:
+        unsupported = code in (BAD_COMBINATION, BAD_DTYPE)
+        super().__init__("unsupported" if unsupported else "bad-parameter", message, line)
+        self.args = ({"errCode": code}, message)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Refusal, (self.args[0]["errCode"], self.message, self.line)
+
+
+def missing_name(module: str, name: str, known: Any, unmodelled: str = "") -> NoReturn:
+    """The body of a module's `__getattr__`. `unmodelled` lists the vendor's other names."""
+    if name in unmodelled.split():
+        raise UnknownName(f"{module}.{name} exists in CANN, but opkit does not model it.")
+    raise UnknownName(f"{module} has no {name!r}.{suggest(name, known)}")
+
+
+def get_error_message(args: dict[str, Any]) -> str:
+    return ", ".join(f"{key}: {value}" for key, value in args.items())
+
+
+def raise_runtime_error(args: dict[str, Any]) -> NoReturn:
+    raise Refusal(args.get("errCode", BAD_ARGUMENT), get_error_message(args))
+
+
+def _raiser(code: str, template: str) -> Any:
+    """A function of the operator's name and one value for each {} of the template."""
+
+    def raise_err(op_name: str = "", *values: Any, **named: Any) -> NoReturn:
+        shown = [*values, *named.values(), *"?" * template.count("{}")]
+        raise Refusal(code, f"{op_name}: {template.format(*shown)}.")
+
+    return raise_err
+
+
+raise_err_input_value_invalid = _raiser("E80000", "{} must be {}, but is {}")
+raise_err_miss_mandatory_parameter = _raiser("E80001", "{} is required, but is missing")
+raise_err_input_param_not_in_range = _raiser("E80002", "{} must be from {} to {}, but is {}")
+raise_err_input_dtype_not_supported = _raiser("E80008", "the dtype of {} must be in {}, but is {}")
+raise_err_dtype_invalid = raise_err_input_dtype_not_supported
+raise_err_check_params_rules = _raiser("E80009", "the rule is that {}, but {} is {}")
+raise_err_input_param_range_invalid = _raiser("E80012", "the rank of {} must be {} to {}, not {}")
+raise_err_input_format_invalid = _raiser("E80015", "the format of {} must be in {}, but is {}")
+raise_err_inputs_shape_not_equal = _raiser("E80017", "{} and {} have shapes {} and {}, not {}")
+raise_err_inputs_dtype_not_equal = _raiser("E80018", "{} and {} differ in dtype: {} and {}")
+raise_err_pad_mode_invalid = _raiser("E80020", "the padding mode must be {}, but is {}")
+raise_err_two_input_dtype_invalid = _raiser("E80027", "the dtypes of {} and {} are wrong: {}")
+raise_err_input_shape_invalid = _raiser("E80028", "the shape of {} is wrong: {}")
+raise_err_two_input_shape_invalid = _raiser("E80029", "the shapes of {} and {} are wrong: {}")
+raise_err_two_input_format_invalid = _raiser("E80030", "the formats of {} and {} are wrong: {}")
+raise_err_specific_reson = _raiser("E61001", "{}")  # the vendor's spelling

@@ -1,0 +1,170 @@
+"""The lazy graph that DSL calls build. A tensor holds a recipe, never data."""
+
+import itertools
+import numbers
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from opkit.dsl.errors import BAD_ARGUMENT, BAD_COMBINATION, Refusal
+from opkit.errors import user_line
+from opkit.ir.dtypes import dtype_name, is_float
+
+MAX_RANK = 8
+T = TypeVar("T", bound=Hashable)
+
+
+class Dim(int):
+    """An item of a shape. Operator files read its `.value`."""
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+
+def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    def forward(self: "Const", other: Any) -> "Const":
+        return const(function(self.value, number(other)), self.dtype)
+
+    def reflected(self: "Const", other: Any) -> "Const":
+        return const(function(number(other), self.value), self.dtype)
+
+    return forward, reflected
+
+
+@dataclass(frozen=True)
+class Const:
+    """A number with a dtype. It is rounded only when it meets a tensor."""
+
+    value: Any
+    dtype: str
+
+    __add__, __radd__ = _arithmetic(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
+
+    def astype(self, dtype: str) -> "Const":
+        return const(self.value, dtype)
+
+    def __neg__(self) -> "Const":
+        return self * -1
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+
+def number(value: Any, who: str = "this") -> int | float:
+    """The Python number in a scalar argument."""
+    if isinstance(value, Const):
+        return value.value
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise Refusal(BAD_ARGUMENT, f"{who} takes a number or a tvm.const, but got {value!r}.")
+
+
+def const(value: Any, dtype: str | None = None) -> Const:
+    """A scalar. Without a dtype a float is float32 and an int is int32."""
+    plain = number(value, "const")
+    default = "float32" if isinstance(plain, float) else "int32"
+    dtype = dtype_name(dtype or ("bool" if isinstance(value, bool) else default))
+    return Const(float(plain) if is_float(dtype) else int(plain), dtype)
+
+
+@dataclass(eq=False)
+class Operation:
+    """How a tensor is made: `tag` is the DSL call, and `params` its other arguments."""
+
+    name: str
+    tag: str
+    input_tensors: tuple["Tensor", ...]
+    params: dict[str, Any]
+    attrs: dict[str, Any] = field(default_factory=dict)  # the operator file's own notes
+    output: Any = field(default=None, repr=False)
+
+
+class Tensor:
+    serial = itertools.count()
+
+    def __init__(
+        self, tag: str, inputs: Iterable["Tensor"], shape: Iterable[int], dtype: str, **params: Any
+    ) -> None:
+        name = params.pop("name", None) or f"{tag.removeprefix('v')}_{next(Tensor.serial)}"
+        self.op = Operation(name, tag, tuple(inputs), params, output=self)
+        self.shape = tuple(map(Dim, shape))
+        self.dtype = dtype
+        self.line = user_line()
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name}: {self.dtype}{list(self.shape)})"
+
+    def _has_no_data(self, *_: Any) -> NoReturn:
+        raise Refusal(
+            BAD_COMBINATION,
+            f"{self!r} is a node of a graph and holds no data, so it takes no index and no Python "
+            "operator. Use the DSL's calls, such as vadd(a, b), vmuls(a, 2.0) or vcmp(a, b).",
+        )
+
+    __getitem__ = __call__ = __neg__ = __pow__ = __lt__ = __gt__ = __le__ = __ge__ = _has_no_data
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _has_no_data
+    __truediv__ = __rtruediv__ = __matmul__ = _has_no_data
+
+
+def as_shape(shape: Any, who: str) -> tuple[int, ...]:
+    items = shape if isinstance(shape, Iterable) else [shape]
+    try:
+        dims = tuple(operator.index(dim.value if isinstance(dim, Const) else dim) for dim in items)
+    except TypeError:
+        raise Refusal(BAD_ARGUMENT, f"the shape of {who} is {shape!r}, not integers.") from None
+    if min(dims, default=1) < 1:
+        raise Refusal(
+            BAD_ARGUMENT,
+            f"the shape of {who} is {list(dims)}, but every size must be at least 1. For a "
+            "dynamic-shape operator, build again with each concrete shape.",
+        )
+    if len(dims) > MAX_RANK:
+        raise Refusal(BAD_ARGUMENT, f"{who} has {len(dims)} axes, but at most {MAX_RANK} may be.")
+    return dims
+
+
+def placeholder(
+    shape: Any, dtype: str | None = None, name: str = "placeholder", attrs: dict | None = None
+) -> Tensor:
+    """An input of the kernel."""
+    dims, dtype = as_shape(shape, repr(name)), dtype_name(dtype or "float32")
+    tensor = Tensor("placeholder", (), dims, dtype, name=str(name))
+    tensor.op.attrs.update(attrs or {})
+    return tensor
+
+
+def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
+    """Everything the roots need, each after its children. No recursion: graphs can be deep."""
+    order: dict[T, None] = {}
+    stack: list[tuple[Any, Iterator[T]]] = [(None, iter(roots))]
+    while stack:
+        child = next((item for item in stack[-1][1] if item not in order), None)
+        if child is not None:
+            stack.append((child, iter(children(child))))
+        elif (done := stack.pop()[0]) is not None:
+            order[done] = None
+    return list(order)
+
+
+def ancestors(outputs: Iterable[Tensor]) -> list[Tensor]:
+    return postorder(outputs, lambda tensor: tensor.op.input_tensors)

@@ -1,0 +1,120 @@
+"""The rules that operands obey, and the silent casts of the older spelling."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from opkit import chips
+from opkit.dsl.errors import BAD_ARGUMENT, BAD_COMBINATION, BAD_DTYPE, Refusal
+from opkit.dsl.graph import Tensor
+from opkit.dsl.platform import DTYPES
+from opkit.dsl.register import get_op_mode
+from opkit.ir.table import supports
+
+# What is switched on: "silent" inside a te.lang.cce call, "debug" inside CPU debugging.
+modes: ContextVar[frozenset[str]] = ContextVar("modes", default=frozenset())
+_ALWAYS_SILENT = ("vcmp", "vsel", "vcmpsel")
+
+
+@contextmanager
+def mode(name: str) -> Iterator[None]:
+    token = modes.set(modes.get() | {name})
+    try:
+        yield
+    finally:
+        modes.reset(token)
+
+
+def casts_silently(call: str) -> bool:
+    wanted = "silent" in modes.get() or call in _ALWAYS_SILENT
+    return wanted and get_op_mode() not in ("static", "dynamic")
+
+
+def route(family: str, source: str, result: str) -> tuple[str, ...]:
+    """The dtypes that a cast passes through, ending with the result."""
+    source, result = (dtype.replace("bool", "int8") for dtype in (source, result))
+    if source == result:
+        return ()
+    if {source, result} == {"int32", "int64"} and "int64" in DTYPES["cast_to"][family]:
+        return (result,)
+    for via in ((), ("float32",), ("float16",), ("float32", "float16"), ("float16", "float32")):
+        path = (*via, result)
+        if all(supports("vconv", family, *hop) for hop in zip((source, *via), path, strict=True)):
+            return path
+    raise Refusal(BAD_COMBINATION, f"the {family} chips cannot convert {source} to {result}.")
+
+
+def cast(tensor: Tensor, dtype: str, **params: Any) -> Tensor:
+    if tensor.dtype == dtype:
+        return tensor
+    route(chips.current().family, tensor.dtype, dtype)
+    return Tensor("cast", [tensor], tensor.shape, dtype, **params)
+
+
+def tensors(call: str, *values: Any) -> None:
+    for value in values:
+        if not isinstance(value, Tensor):
+            scalar_form = f"{call}s" if f"{call}s" in DTYPES else "broadcast"
+            hint = "Make a tensor with tvm.placeholder"
+            if not hasattr(value, "__len__") and value is not None:
+                hint = f"For a scalar, use {scalar_form}"
+            shown = f"an array of shape {value.shape}" if hasattr(value, "ndim") else repr(value)
+            raise Refusal(BAD_ARGUMENT, f"{call} takes a tensor here, but got {shown}. {hint}.")
+
+
+def same_shape(call: str, *values: Any) -> None:
+    tensors(call, *values)
+    if len({value.shape for value in values}) > 1:
+        shapes = " and ".join(str(list(value.shape)) for value in values)
+        raise Refusal(
+            BAD_ARGUMENT,
+            f"{call} needs tensors of one shape, but got {shapes}. Nothing broadcasts by "
+            "itself: call broadcast(tensor, shape) first.",
+        )
+
+
+def require_dtype(call: str, dtype: str) -> None:
+    chip, by_family = chips.current(), DTYPES[call]
+    if dtype not in by_family[chip.family]:
+        others = [chip.name for chip in chips.CHIPS.values() if dtype in by_family[chip.family]]
+        raise Refusal(
+            BAD_DTYPE,
+            f"{call} does not take {dtype} on {chip.name}. There it takes "
+            f"{', '.join(by_family[chip.family])}: use cast_to before and after. "
+            + (f"It takes {dtype} on {', '.join(others)}." if others else "No chip does."),
+        )
+
+
+def _silent_dtype(call: str, given: Sequence[str]) -> str:
+    """float32 if the call has it and one conversion gets there; otherwise float16."""
+    family = chips.current().family
+    taken = set(DTYPES[call][family])
+    if call in ("vadds", "vmuls", "vrelu"):  # these go by the instruction, not by the call
+        taken = {dtype for dtype in DTYPES["concat"][family] if supports(call, family, dtype)}
+    if len(set(given)) == 1 and given[0] in taken:
+        return given[0]
+    near = all(dtype == "float32" or supports("vconv", family, dtype, "float32") for dtype in given)
+    return "float32" if near and "float32" in taken else "float16"
+
+
+def operands(call: str, *values: Any) -> list[Tensor]:
+    """The tensors, checked to be of one shape and of one dtype that the call takes."""
+    same_shape(call, *values)
+    given = [value.dtype for value in values]
+    if casts_silently(call):
+        dtype = _silent_dtype(call, given)
+    elif len(set(given)) > 1:
+        message = f"{call} needs tensors of one dtype, but got {' and '.join(given)}."
+        raise Refusal(BAD_ARGUMENT, f"{message} Convert one with cast_to.")
+    else:
+        dtype = given[0]
+    require_dtype(call, dtype)
+    return [cast(value, dtype) for value in values]
+
+
+def choice(call: str, name: str, value: Any, allowed: Sequence[Any]) -> Any:
+    if value not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise Refusal(BAD_ARGUMENT, f"{name} of {call} is {value!r}, but must be one of {listed}.")
+    return value

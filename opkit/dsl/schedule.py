@@ -1,0 +1,84 @@
+"""`auto_schedule` and `build`: from the tensors that an operator names to its kernel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from opkit import chips
+from opkit.dsl.compiler import compile_graph
+from opkit.dsl.errors import BAD_ARGUMENT, Refusal
+from opkit.dsl.graph import Tensor, ancestors
+from opkit.dsl.operands import modes, tensors
+from opkit.dsl.para_check import check_kernel_name
+
+if TYPE_CHECKING:
+    from opkit.sim import Kernel
+
+
+@dataclass
+class Schedule:
+    """The results to compute. The tiling is chosen by `build`, which knows all the arguments."""
+
+    outputs: list[Tensor]
+
+
+def auto_schedule(outs: Tensor | Sequence[Tensor], option: Any = None) -> Schedule | None:
+    """Schedule one result or a list. As in CANN, outside `tvm.target.cce()` it gives None."""
+    outputs = list(outs) if isinstance(outs, list | tuple) and outs else [outs]
+    tensors("auto_schedule", *outputs)
+    return Schedule(outputs) if "target" in modes.get() else None  # type: ignore[arg-type]
+
+
+def arguments(schedule: Any, listed: Any, key: str) -> tuple[list[Tensor], list[Tensor]]:
+    """The inputs and outputs in a list of tensors, which must be all that the schedule needs."""
+    if not isinstance(schedule, Schedule):
+        raise Refusal(
+            BAD_ARGUMENT,
+            f"build needs a schedule, but got {schedule!r}. auto_schedule makes one only inside "
+            "`with tvm.target.cce():`.",
+        )
+    if not isinstance(listed, list | tuple) or not all(isinstance(t, Tensor) for t in listed):
+        message = f"{key} must list the placeholders and then the results, but is {listed!r}."
+        raise Refusal(BAD_ARGUMENT, message)
+    inputs: list[Tensor] = []
+    outputs: list[Tensor] = []
+    for tensor in listed:  # a placeholder that is listed again is a result, which gets a copy
+        is_input = tensor.op.tag == "placeholder" and tensor not in inputs
+        (inputs if is_input else outputs).append(tensor)
+    outputs += [tensor for tensor in schedule.outputs if tensor in inputs and not outputs]
+    needed = [("the result", t) for t in schedule.outputs]
+    needed += [("the placeholder", t) for t in ancestors(outputs) if t.op.tag == "placeholder"]
+    for role, tensor in needed:
+        if tensor not in listed:
+            raise Refusal(
+                BAD_ARGUMENT,
+                f"{role} {tensor.name!r} (made at {tensor.line}) is missing from {key}, which "
+                f"holds {[t.name for t in listed]}. List every placeholder, then every result.",
+            )
+    return inputs, outputs
+
+
+def build(sch: Any, config_map: dict | None = None) -> "Kernel":
+    """Compile, and write kernel_meta/<name>.o and .json.
+
+    The keys that count are name, tensor_list, print_ir, need_build and kernel_meta_parent_dir.
+    """
+    from opkit.sim import Kernel, publish
+
+    config = {} if config_map is None else config_map
+    if not isinstance(config, dict):
+        raise Refusal(BAD_ARGUMENT, f"build takes a dict of settings second, but got {config!r}.")
+    name, listed = config.get("name", "cce_op"), config.get("tensor_list")
+    check_kernel_name(name)
+    # A dynamic-shape file gives a schedule and a tensor list for each case; here there is one.
+    while isinstance(sch, list | tuple) and sch:
+        sch = sch[0]
+    if isinstance(listed, list | tuple) and listed and isinstance(listed[0], list | tuple):
+        listed = listed[0]
+    inputs, outputs = arguments(sch, listed, "tensor_list")
+    kernel = Kernel(compile_graph(name, inputs, outputs, chips.current()))
+    if config.get("print_ir"):
+        print(kernel.ir)
+    write = bool(config.get("need_build", True))
+    publish(kernel, parent=config.get("kernel_meta_parent_dir"), write=write)
+    return kernel

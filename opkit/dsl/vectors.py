@@ -1,0 +1,191 @@
+"""Element-wise work in the Unified Buffer: a vector instruction, or else a scalar loop."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from opkit.chips import BLOCK, REPEAT
+from opkit.ir import table
+from opkit.ir.builder import Builder
+from opkit.ir.dtypes import SIZES, is_float
+from opkit.ir.expr import Apply, Const, Value, as_expr, constant, maximum, minimum, select
+from opkit.ir.nodes import Ref
+from opkit.tiling.plan import ceil_div
+
+_SELECT_REPEATS = 128  # at a time; their bits take 2 KiB
+
+
+def _quotient(a: Any, b: Any) -> Any:
+    return a // select(b == 0, 1, b)  # spare lanes may hold a zero
+
+
+# For the integer types that the vector unit lacks.
+SCALAR: dict[str, Callable[..., Any]] = {
+    "vadd": operator.add, "vsub": operator.sub, "vmul": operator.mul, "vdiv": _quotient,
+    "vmax": maximum, "vmin": minimum, "vconv": lambda a: a,
+}  # fmt: skip
+
+
+def per_block(dtype: str) -> int:
+    return BLOCK // SIZES[dtype]
+
+
+def round_up(count: int, unit: int) -> int:
+    return ceil_div(count, unit) * unit
+
+
+def _factor(expr: Any) -> int:
+    """A number that always divides the expression, as far as a block's alignment goes."""
+    if isinstance(expr, Const):
+        return math.gcd(int(expr.value), BLOCK)
+    if isinstance(expr, Apply) and expr.op in ("add", "sub", "mul"):
+        factors = map(_factor, expr.args)
+        return math.prod(factors) if expr.op == "mul" else math.gcd(*factors)
+    return 1
+
+
+def aligned(ref: Ref) -> bool:
+    """Whether the address is sure to start a block."""
+    return _factor(ref.offset) % BLOCK == 0
+
+
+def each(b: Builder, count: Value, name: str = "i", backwards: bool = False) -> Iterator[Value]:
+    """A loop in the kernel, written as Python's `for`. A single turn needs none."""
+    if constant(count) in (0, 1):
+        yield from range(constant(count))
+        return
+    start, stop, step = (count - 1, -1, -1) if backwards else (0, count, 1)
+    with b.for_range(start, stop, step, name) as i:
+        yield i
+
+
+def when(b: Builder, condition: Any) -> Iterator[None]:
+    """A branch in the kernel, written as `for _ in when(...)`. A known one is decided now."""
+    if constant(condition) is None:
+        with b.if_(condition):
+            yield
+    elif constant(condition):
+        yield
+
+
+def scalar_copy(b: Builder, dst: Ref, src: Ref, count: Value, step: int = 1) -> None:
+    for i in each(b, count, "element"):
+        b.store(dst.shifted(i), b.load(src.shifted(as_expr(i) * step)))
+
+
+def copy(b: Builder, dst: Ref, src: Ref, count: Value) -> None:
+    """Move the whole blocks that hold `count` elements."""
+    unit = per_block(dst.dtype)
+    b.instr("data_move", dst=dst, src=src, burst=(count + (unit - 1)) // unit)
+
+
+def fill(b: Builder, dst: Ref, value: Value, count: int) -> None:
+    """Set `count` elements. If they start inside a block, those before them in it change too."""
+    size = SIZES[dst.dtype]
+    if size == 1 and aligned(dst) and count > 3:  # there is no 8-bit vector_dup: set pairs
+        fill(b, dst.viewed_as("uint16"), (as_expr(value) & 255) * 257, count // 2)
+        dst, count = dst.shifted(count // 2 * 2), count % 2
+    if size in (1, 8):
+        for i in each(b, count, "element"):
+            b.store(dst.shifted(i), value)
+    elif aligned(dst):
+        b.vector("vector_dup", count, dst=dst, scalar=value)
+    else:
+        before = b.let("before", dst.offset % BLOCK // size)
+        start = dst.shifted(-before)
+        if (count + per_block(dst.dtype)) * size <= REPEAT:
+            b.instr("vector_dup", mask=before + count, dst=start, scalar=value)
+        else:
+            b.vector("vector_dup", before + count, dst=start, scalar=value)
+
+
+def compute(
+    b: Builder, op: str, dst: Ref, sources: list[Ref], count: int, attr: Any = None
+) -> None:
+    """One lowered element-wise node, over `count` contiguous elements."""
+    if op == "const":
+        return fill(b, dst, attr, count)
+    if op == "select":
+        return _select(b, attr, dst, sources, count)
+    if op in ("vand", "vor", "vnot"):  # bits are bits, whatever their width
+        count *= SIZES[dst.dtype] // 2
+        dst, *sources = (ref.viewed_as("uint16") for ref in (dst, *sources))
+    if not is_float(dst.dtype) and not table.supports(
+        op, b.chip.family, sources[0].dtype, dst.dtype
+    ):
+        for i in each(b, count, "element"):
+            b.store(dst.shifted(i), SCALAR[op](*(b.load(ref.shifted(i)) for ref in sources)))
+        return None
+    given = dict(zip(("src",) if len(sources) == 1 else ("src0", "src1"), sources, strict=True))
+    return b.vector(
+        op, count, dst=dst, **given, **{"round_mode" if op == "vconv" else "scalar": attr}
+    )
+
+
+def _select(b: Builder, relation: str, dst: Ref, sources: list[Ref], count: int) -> None:
+    """Compare and select. Older chips reuse one repeat's bits, so there it goes by repeats."""
+    lanes = REPEAT // SIZES[dst.dtype]
+    reads_on = table.supports("vsels", b.chip.family, dst.dtype)
+    repeats = _SELECT_REPEATS if reads_on else 1
+
+    def piece(start: Value, **extent: int) -> None:
+        out, left, right, yes, no = (ref.shifted(start) for ref in (dst, *sources))
+        b.instr(f"vcmpv_{relation}", dst=bits, src0=left, src1=right, **extent)
+        b.instr("vsel", dst=out, sel=bits, src0=yes, src1=no, mode=2 * reads_on, **extent)
+
+    with b.scope():
+        bits = b.local_buffer("bits", "uint8", min(repeats, ceil_div(count, lanes)) * 16)
+        runs, rest = divmod(count, repeats * lanes)
+        for run in each(b, runs, "run"):
+            piece(run * (repeats * lanes), repeat_times=repeats)
+        if rest >= lanes:
+            piece(count - rest, repeat_times=rest // lanes)
+        if rest % lanes:
+            piece(count - rest % lanes, mask=rest % lanes)
+
+
+def fold_slabs(b: Builder, op: str, tile: Ref, slabs: int, size: int) -> None:
+    """Fold `slabs` neighbouring runs of `size` elements into the first, as a tree."""
+    while slabs > 1:
+        half = ceil_div(slabs, 2)
+        compute(b, op, tile, [tile, tile.shifted(half * size)], (slabs - half) * size)
+        slabs = half
+
+
+def fold_rows(b: Builder, op: str, dst: Ref, tile: Ref, rows: int, pitch: int, length: int) -> None:
+    """Fold the first `length` elements of each row into one element of `dst`."""
+    unit, family = per_block(tile.dtype), b.chip.family
+    across = f"vc{op[1:]}"  # folds a whole repeat; the scalar unit stands in for it on a block
+    lanes, stride = 8 * unit, pitch // unit
+    while length > (lanes if table.supports(across, family, tile.dtype) else unit):
+        half = round_up(ceil_div(length, 2), unit)
+        count, length = length - half, half
+        if stride > 255 or count > rows * lanes or not table.supports(op, family, tile.dtype):
+            for row in each(b, rows, "row"):
+                at = tile.shifted(row * pitch)
+                compute(b, op, at, [at, at.shifted(half)], count)
+            continue
+        steps = {f"{name}_rep_stride": stride for name in ("dst", "src0", "src1")}
+        for column in range(0, count, lanes):  # each repeat takes another row
+            for row, repeats in _runs(rows):
+                at, mask = tile.shifted(row * pitch + column), min(lanes, count - column)
+                given = {"dst": at, "src0": at, "src1": at.shifted(half)}
+                b.instr(op, mask=mask, repeat_times=repeats, **given, **steps)
+    if table.supports(across, family, tile.dtype):
+        for row, repeats in _runs(rows):
+            given = {"dst": dst.shifted(row), "src": tile.shifted(row * pitch)}
+            b.instr(
+                across, mask=length, repeat_times=repeats, src_rep_stride=stride, index=0, **given
+            )
+        return
+    for row in each(b, rows, "row"):
+        total = b.load(tile.shifted(row * pitch))
+        for lane in each(b, length - 1, "lane"):
+            b.assign(total, SCALAR[op](total, b.load(tile.shifted(row * pitch + lane + 1))))
+        b.store(dst.shifted(row), total)
+
+
+def _runs(rows: int) -> Iterator[tuple[int, int]]:
+    for row in range(0, rows, table.MAX_REPEATS):
+        yield row, min(table.MAX_REPEATS, rows - row)
