@@ -83,6 +83,9 @@ class Fault(OpkitError):
     def __repr__(self) -> str:
         return f"<{self}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args  # without the run, which holds raw memory
+
     def _render_traceback_(self) -> list[str]:
         """What IPython shows: the learner's line, without the library's frames."""
         return [f"Fault: {self}"]

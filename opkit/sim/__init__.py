@@ -1,0 +1,23 @@
+"""The simulator. Nothing here has run on a chip, and its cycle counts are a model.
+
+A `Kernel` is flattened by `assembler`, bound to arrays by `arguments`, and run by `launch` on the
+interpreter in `machine`. `diagnose` and `coverage` explain what the checks found.
+"""
+
+from opkit.sim.capture import build, capture, describe, publish
+from opkit.sim.kernel import Kernel, load, watch
+from opkit.sim.run import Run
+from opkit.sim.stepper import Stepper
+
+__all__ = [
+    "Kernel", "Run", "Stepper", "build", "capture", "describe", "load", "publish", "warm_up",
+    "watch",
+]  # fmt: skip
+
+
+def warm_up() -> None:
+    """Compile the whole simulator into numba's cache, or load it from there."""
+    from opkit.sim.machine.entry import compiled
+
+    compiled("interpreter")
+    compiled("cube")

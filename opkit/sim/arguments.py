@@ -1,0 +1,130 @@
+"""Matches what the caller passes with a kernel's parameters."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opkit.errors import OpkitError
+from opkit.ir.dtypes import SIZES, convert, is_float
+from opkit.ir.expr import Var
+from opkit.ir.nodes import Buffer, Program
+from opkit.ir.validate import MAX_TENSOR_BYTES
+from opkit.sim import memory
+from opkit.sim.execute import Arguments, Executable
+from opkit.sim.usage import input_buffers
+
+
+class Parameter(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, ...] | None  # None for a scalar; -1 where any size will do
+
+    @classmethod
+    def of(cls, program: Program, item: int | Var) -> "Parameter":
+        if isinstance(item, Var):
+            return cls(item.name, item.dtype, None)
+        buffer = program.buffers[item]
+        return cls(buffer.name, buffer.dtype, buffer.shape)
+
+
+def _scalar(var: Var, value: Any) -> float:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    wanted = numbers.Real if is_float(var.dtype) else numbers.Integral
+    if not isinstance(value, wanted):
+        raise OpkitError(f"The input {var.name!r} must be one {var.dtype}, not {value!r:.60}.")
+    number = convert(value, var.dtype)  # type: ignore[arg-type]
+    if not is_float(var.dtype) and value not in (number, number + 2**64 * (var.dtype == "uint64")):
+        raise OpkitError(f"The input {var.name!r} is {value:,}, which {var.dtype} cannot hold.")
+    return number
+
+
+def _checked(what: str, buffer: Buffer, value: Any) -> np.ndarray:
+    """Operator files often flatten shapes, so it is the number of elements that must agree."""
+    if not hasattr(value, "__array__"):
+        raise OpkitError(f"{what} must be a NumPy array, not {type(value).__name__}.")
+    array = np.asarray(value)
+    if array.dtype != buffer.dtype and {array.dtype.name, buffer.dtype} != {"bool", "int8"}:
+        raise OpkitError(
+            f"{what} has dtype {array.dtype}, but the kernel was built for {buffer.dtype}. "
+            f"Convert it with .astype({buffer.dtype!r}), or build the kernel for its dtype."
+        )
+    if -1 not in buffer.shape and array.size != math.prod(buffer.shape):
+        raise OpkitError(
+            f"{what} has shape {array.shape}, but the kernel was built for {buffer.shape}. "
+            "Build it again for this shape."
+        )
+    return array
+
+
+def _new(buffer: Buffer, zeroed: bool) -> np.ndarray:
+    if -1 in buffer.shape:
+        raise OpkitError(
+            f"The size of the output {buffer.name!r} is only known at run time. "
+            "Pass an array for it: kernel.run(..., out=array)."
+        )
+    count = math.prod(buffer.shape)
+    if max((count, *buffer.shape)) * SIZES[buffer.dtype] > MAX_TENSOR_BYTES:
+        raise OpkitError(
+            f"{buffer.name!r} has shape {buffer.shape}, which is over the 4 GiB limit."
+        )
+    try:
+        return memory.allocate(count, buffer.dtype, zeroed).reshape(buffer.shape)
+    except ValueError:  # no elements, but axes whose product NumPy cannot hold
+        raise OpkitError(f"{buffer.name!r} has the impossible shape {buffer.shape}.") from None
+
+
+def _given_outputs(program: Program, out: Any) -> dict[int, np.ndarray]:
+    if out is None:
+        return {}
+    arrays = list(out) if isinstance(out, list | tuple) else [out]
+    if len(arrays) != len(program.outputs):
+        raise OpkitError(
+            f"{program.name} has {len(program.outputs)} output(s), but `out` holds {len(arrays)}."
+        )
+    given = {}
+    for index, value in zip(program.outputs, arrays, strict=True):
+        what = f"The output {program.buffers[index].name!r}"
+        array = given[index] = _checked(what, program.buffers[index], value)
+        if not (array.flags.c_contiguous and array.flags.writeable and array.flags.aligned):
+            raise OpkitError(f"{what} must be a contiguous array that can be written.")
+    return given
+
+
+def bind(
+    executable: Executable, inputs: Sequence[Any], out: Any, block_dim: int, step_limit: int
+) -> Arguments:
+    program = executable.program
+    if len(inputs) != len(program.inputs):
+        names = ", ".join(Parameter.of(program, item).name for item in program.inputs)
+        raise OpkitError(
+            f"{program.name} takes {len(program.inputs)} input(s) ({names}), but got "
+            f"{len(inputs)}. Outputs are returned, or passed as out=."
+        )
+    arrays, scalars, fresh = _given_outputs(program, out), {}, set()
+    for position, (item, value) in enumerate(zip(program.inputs, inputs, strict=True), 1):
+        if isinstance(item, Var):
+            scalars[item.id] = _scalar(item, value)
+            continue
+        buffer = program.buffers[item]
+        array = _checked(f"Input {position} ({buffer.name!r})", buffer, value)
+        if item in arrays:  # updated in place, on the caller's output
+            if array.size != arrays[item].size:
+                raise OpkitError(f"{buffer.name!r} is updated in place, so `out` must be its size.")
+            arrays[item].reshape(-1)[:] = array.reshape(-1)
+        elif item in executable.written or item in program.outputs or not array.flags.aligned:
+            arrays[item] = array.copy()
+        else:
+            arrays[item] = np.ascontiguousarray(array)
+    for index, buffer in enumerate(program.buffers):
+        needed = index in program.outputs or buffer.role in ("workspace", "constant")
+        if needed and index not in arrays:
+            arrays[index] = _new(buffer, zeroed=index in executable.read)
+            fresh.add(index)
+        if needed and buffer.initial is not None and index not in input_buffers(program):
+            data, pattern = arrays[index].reshape(-1).view(np.uint8), buffer.initial
+            data[:] = np.frombuffer(pattern * -(-len(data) // len(pattern)), np.uint8)[: len(data)]
+    return Arguments(arrays, scalars, fresh, block_dim, step_limit)

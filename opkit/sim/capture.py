@@ -1,0 +1,125 @@
+"""Gets at the kernel that an operator's entry function builds, since the function returns none."""
+
+import inspect
+import math
+import operator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from opkit.errors import OpkitError
+from opkit.ir.dtypes import dtype_name
+from opkit.sim.kernel import Kernel
+
+Folder = str | os.PathLike[str]
+
+
+class _Capture(NamedTuple):
+    folder: Folder | None
+    kernels: list[Kernel]
+    shapes: Sequence[tuple[int, ...]] = ()  # of the tensors that the entry function was given
+
+
+_captures: ContextVar[tuple[_Capture, ...]] = ContextVar("captures", default=())
+
+
+@contextmanager
+def capture(
+    folder: Folder | None = None, shapes: Sequence[tuple[int, ...]] = ()
+) -> Iterator[list[Kernel]]:
+    """Collect the kernels built inside the block. Their `kernel_meta` goes under the folder."""
+    this = _Capture(folder, [], shapes)
+    token = _captures.set((*_captures.get(), this))
+    try:
+        yield this.kernels
+    finally:
+        _captures.reset(token)
+
+
+def _unflattened(kernel: Kernel, shapes: Sequence[tuple[int, ...]]) -> Kernel:
+    """Entry functions often flatten or squeeze shapes; the caller wants its own ones back."""
+    program, buffers = kernel.program, list(kernel.program.buffers)
+    for index, shape in zip(reversed(program.outputs), reversed(shapes), strict=False):
+        declared = buffers[index].shape
+        same_size = min((*shape, *declared), default=0) >= 0 and math.prod(shape) == math.prod(
+            declared
+        )
+        if same_size and (len(shape) > len(declared) or not shape):
+            buffers[index] = msgspec.structs.replace(buffers[index], shape=shape)
+    if all(map(operator.is_, buffers, program.buffers)):
+        return kernel
+    reshaped = Kernel(msgspec.structs.replace(program, buffers=tuple(buffers)))
+    reshaped.hooks = kernel.hooks
+    return reshaped
+
+
+def publish(kernel: Kernel, parent: Folder | None = None, write: bool = True) -> Kernel:
+    """What a front end does with a finished kernel."""
+    captures = _captures.get()
+    if captures:
+        kernel = _unflattened(kernel, captures[-1].shapes)
+    for each in captures:
+        each.kernels.append(kernel)
+    if write:
+        base = next((c.folder for c in reversed(captures) if c.folder is not None), ".")
+        kernel.save(Path(base, parent or ".", "kernel_meta"))
+    return kernel
+
+
+def describe(shape: Sequence[int] | int, dtype: object, format: str = "ND") -> dict[str, Any]:
+    """The dict that tells an entry function about one tensor."""
+    try:
+        sizes = tuple(map(operator.index, [shape] if isinstance(shape, int) else shape))
+    except TypeError:
+        raise OpkitError(
+            f"A shape is a tuple of integers, such as (4, 10), not {shape!r}."
+        ) from None
+    return {
+        "shape": sizes,
+        "dtype": dtype_name(dtype),
+        "format": format,
+        "ori_shape": sizes,
+        "ori_format": format,
+    }
+
+
+def _shapes(values: Sequence[Any]) -> Iterator[tuple[int, ...]]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _shapes(value)
+        elif isinstance(value, dict) and isinstance(shape := value.get("shape"), list | tuple):
+            yield tuple(size if isinstance(size, int) else -1 for size in shape)
+
+
+def build(entry: Callable[..., object], /, *args: Any, **kwargs: Any) -> Kernel:
+    """Call an operator's entry function with these arguments, and return the kernel it built."""
+    if not callable(entry):
+        raise OpkitError(f"build takes the operator's entry function first, not {entry!r:.60}.")
+    name, signature = getattr(entry, "__name__", "the entry function"), inspect.signature(entry)
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        raise OpkitError(
+            f"{name}({', '.join(signature.parameters)}) cannot take these {len(args) + len(kwargs)} "
+            f"argument(s): {error}. Give a description for each input and each output, then the "
+            "attributes."
+        ) from None
+    if not isinstance(given.get("kernel_name", ""), str):
+        went = "".join(f"\n  {key} = {value!r:.70}" for key, value in given.items())
+        raise OpkitError(
+            f"kernel_name is {given['kernel_name']!r}, but must be text. Is there one argument too "
+            f"many? This is where the arguments of {name} went:{went}"
+        )
+    with capture(shapes=list(_shapes(list(given.values())))) as kernels:
+        entry(*args, **kwargs)
+    if not kernels:
+        raise OpkitError(
+            f"{name} returned without building a kernel. An entry function ends with "
+            "dsl.build(schedule, config), or with BuildCCE in TIK."
+        )
+    return kernels[-1]

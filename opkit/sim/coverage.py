@@ -1,0 +1,160 @@
+"""The checks that need every core's accesses to global memory: races, gaps, undefined results."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opkit.chips import BLOCK
+from opkit.errors import Fault
+from opkit.ir.dtypes import SIZES
+from opkit.ir.faults import elements
+from opkit.sim.assembler import Assembler
+from opkit.sim.memory import Tensor, undefined_bytes
+from opkit.sim.records import Access, History
+
+_CONFLICTS = {
+    Access.READ: (Access.WRITE, Access.ATOMIC),
+    Access.WRITE: (Access.WRITE, Access.ATOMIC, Access.READ),
+    Access.ATOMIC: (Access.WRITE, Access.READ),
+}
+_VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "adds into"}
+
+
+def merged(log: np.ndarray, *keys: str) -> np.ndarray:
+    """Join the ranges that touch and agree in the keys. Sorted by the keys, then by start."""
+    if len(log) < 2:
+        return log
+    log = log[np.lexsort((log["start"], *(log[key] for key in reversed(keys))))]
+    new_group = np.zeros(len(log), bool)
+    for key in keys:
+        new_group[1:] |= log[key][1:] != log[key][:-1]
+    # Lifting each group above the one before lets one running maximum serve them all.
+    lift = np.cumsum(new_group) * (int(log["stop"].max()) + 1)
+    reached = np.maximum.accumulate(log["stop"] + lift)
+    firsts = np.flatnonzero(np.append(True, (log["start"] + lift)[1:] > reached[:-1]))
+    joined = log[firsts]
+    joined["stop"] = np.maximum.reduceat(log["stop"], firsts)
+    return joined
+
+
+def clashes(log: np.ndarray) -> Iterator[tuple[np.void, np.void, int, int]]:
+    """Pairs of accesses to one buffer by different blocks that conflict, with the common bytes."""
+    log = log[np.argsort(log["start"], kind="stable")]
+    if (log["start"][1:] >= log["stop"][:-1]).all():
+        return
+    log = merged(log, "block", "access")
+    log = log[np.argsort(log["start"], kind="stable")]
+    # For each kind of access, the two that reach furthest and come from different blocks.
+    furthest: dict[int, list[tuple[int, int, int]]] = {access: [] for access in Access}
+    for i, (block, start, stop, access) in enumerate(
+        log[["block", "start", "stop", "access"]].tolist()
+    ):
+        for kind in _CONFLICTS[access]:
+            for reach, other, j in furthest[kind]:
+                if other != block and reach > start:
+                    # Copies come in whole blocks, so a read often ends in a neighbour's data.
+                    if not (
+                        kind == Access.READ and reach - start < BLOCK and log["start"][j] < start
+                    ):
+                        yield log[j], log[i], start, min(reach, stop)
+                    break
+        best = sorted([*furthest[access], (stop, block, i)], reverse=True)
+        furthest[access] = best[:1] + [entry for entry in best if entry[1] != best[0][1]][:1]
+
+
+def races(assembler: Assembler, index: int, tensor: Tensor, log: np.ndarray) -> Iterator[Fault]:
+    """The first race on a buffer, and the first overlap before it where the values agree."""
+    buffer, noted = assembler.buffers[index], False
+    for first, second, start, stop in clashes(log):
+        history = np.zeros(1) if tensor.history is None else tensor.history[start:stop]
+        harmless = (history == History.REWRITTEN).all()
+        harmless &= Access.ATOMIC not in (first["access"], second["access"])
+        if harmless and noted:
+            continue
+        lines = [assembler.statements[entry["statement"]].line for entry in (first, second)]
+        what = (
+            f"core {first['block']} {_VERBS[first['access']]} "
+            f"{elements(start, stop, buffer.dtype)} of {buffer.name!r}, and core {second['block']} "
+            f"{_VERBS[second['access']]} them too ({lines[1]})"
+        )
+        if harmless:
+            noted = True
+            message = f"{what}. The values are the same, so the order does not matter."
+            yield Fault("same-value-race", message, lines[0], int(first["block"]))
+            continue
+        repair = (
+            "Put a barrier between the write and the read."
+            if Access.READ in (first["access"], second["access"])
+            else f"Copies move whole {BLOCK}-byte blocks: give each core a whole number of them, "
+            "or let its last copy end exactly where its share ends."
+        )
+        message = f"{what}. Cores run in no fixed order, so the result is left to chance. {repair}"
+        yield Fault("core-race", message, lines[0], int(first["block"]))
+        return
+
+
+def gaps(writes: np.ndarray, nbytes: int) -> np.ndarray:
+    """The (start, stop) ranges of a buffer that no write covers."""
+    order = np.argsort(writes["start"])
+    starts = np.append(0, np.maximum.accumulate(writes["stop"][order]))
+    stops = np.append(writes["start"][order], nbytes)
+    return np.column_stack((starts, stops))[starts < stops]
+
+
+def unwritten(
+    assembler: Assembler, index: int, nbytes: int, writes: np.ndarray, missed: np.ndarray
+) -> Fault:
+    buffer = assembler.buffers[index]
+    size = SIZES[buffer.dtype]
+    total, count = nbytes // size, int(-(-(missed[:, 1] - missed[:, 0]) // size).sum())
+    listed = ", ".join(elements(start, stop, buffer.dtype) for start, stop in missed[:3].tolist())
+    listed += f" and {len(missed) - 3:,} more ranges" if len(missed) > 3 else ""
+    if not len(writes):
+        message = (
+            f"none of the {total:,} elements of the output {buffer.name!r} was written "
+            f"({listed}). Copy the result out to global memory."
+        )
+        return Fault("unwritten", message, buffer.line)
+    tail = len(missed) == 1 and int(missed[0, 1]) == nbytes
+    message = (
+        f"{'the last ' * tail}{count:,} of {total:,} elements of the output {buffer.name!r} were "
+        f"never written ({listed}). "
+        + (
+            "The tiles do not reach the end: handle the tail that a division leaves over."
+            if tail
+            else "Check each core's offset and each tile's length."
+        )
+    )
+    nearest = writes[np.argmin(np.abs(writes["stop"] - missed[0, 0]))]
+    return Fault("unwritten", message, assembler.statements[nearest["statement"]].line)
+
+
+def undefined_output(
+    assembler: Assembler, index: int, shadow: np.ndarray, writes: np.ndarray
+) -> Fault | None:
+    """The first stretch of an output that was written with undefined values."""
+    buffer, blocks = assembler.buffers[index], np.flatnonzero(shadow)
+    covered = merged(writes)
+    firsts = np.searchsorted(blocks, covered["start"] // BLOCK)
+    lasts = np.searchsorted(blocks, -(-covered["stop"] // BLOCK))
+    for start, stop in covered[firsts < lasts][["start", "stop"]].tolist():
+        skip = start % BLOCK
+        flags = undefined_bytes(shadow[start // BLOCK : -(-stop // BLOCK)])[
+            skip : skip + stop - start
+        ]
+        if not flags.any():
+            continue
+        first = int(flags.argmax())
+        length = int(np.append(flags[first:], False).argmin())
+        more = ", among others," if flags[first + length :].any() else ""
+        first += start
+        origin = assembler.origins[shadow[first // BLOCK] >> 32]
+        write = writes[(writes["start"] <= first) & (first < writes["stop"])][-1]
+        message = (
+            f"{elements(first, first + length, buffer.dtype)} of the output {buffer.name!r}{more} "
+            f"depend on memory that nothing wrote: {origin.what} at {origin.line}. On a chip it "
+            "holds whatever was there before. Fill it first, or leave those lanes out of the result."
+        )
+        line = assembler.statements[write["statement"]].line
+        return Fault("uninitialized", message, line, int(write["block"]))
+    return None

@@ -1,0 +1,189 @@
+"""Puts the interpreter's reports into words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opkit.chips import BLOCK
+from opkit.errors import Fault
+from opkit.ir import faults, nodes, rules
+from opkit.ir.dtypes import SIZES
+from opkit.ir.table import PIPES
+from opkit.sim.assembler import slot_of
+from opkit.sim.core import Core
+from opkit.sim.records import EVENT_IDS, PIPE_SLOTS, Issue, Slot, Type
+
+
+def diagnose(core: Core, queues: Sequence[nodes.Queue], report: np.void) -> Fault:
+    issue, index, block, *values = report.tolist()
+    statement = core.assembler.statements[index]
+    wording = _Wording(core, queues, statement)
+    kind, message = getattr(wording, Issue(issue).name.lower())(*values)
+    return Fault(kind, message, statement.line, block)
+
+
+class _Wording:
+    """A method for each Issue. It takes the report's four numbers and returns kind and text."""
+
+    def __init__(self, core: Core, queues: Sequence[nodes.Queue], statement: Any) -> None:
+        self.assembler = core.assembler
+        self.buffers = core.assembler.buffers
+        self.places = core.tables["places"]
+        self.queues = queues
+        self.statement = statement
+        self.name = getattr(statement, "name", "this element access")
+
+    def _operand(self, slot: int) -> tuple[str, str, str]:
+        """An operand's key, how to refer to it, and its dtype."""
+        if slot < 0:
+            return "", self.name, self.statement.ref.dtype
+        key = next(k for k in self.statement.operands if slot_of(self.statement, k) == slot)
+        return key, f"{key} of {self.name}", self.statement.operands[key].dtype
+
+    def bounds(self, slot: int, buffer: int, offset: int, nbytes: int) -> tuple[str, str]:
+        _, who, dtype = self._operand(slot)
+        size = int(self.places[buffer]["size"])
+        text = faults.out_of_bounds(who, self.buffers[buffer], dtype, offset, offset + nbytes, size)
+        return "out-of-bounds", text
+
+    def alignment(self, slot: int, buffer: int, offset: int, past: int) -> tuple[str, str]:
+        if isinstance(self.statement, nodes.Alloc):
+            return "misaligned", (
+                f"{self.buffers[buffer].name!r} is placed at byte {offset:,}, but a buffer must "
+                f"start on a {BLOCK}-byte boundary: {offset - past:,} or {offset - past + BLOCK:,}."
+            )
+        key, who, dtype = self._operand(slot)
+        unit = rules.alignment(self.statement, key) if key else SIZES[dtype]
+        return "misaligned", faults.misaligned(who, self.buffers[buffer], dtype, offset, past, unit)
+
+    def capacity(self, _: int, buffer: int, offset: int, nbytes: int, /) -> tuple[str, str]:
+        this = self.buffers[buffer]
+        if offset < 0 or nbytes < 0:
+            return (
+                "bad-parameter",
+                f"{this.name!r} cannot have {nbytes:,} bytes at byte {offset:,}.",
+            )
+        live, ceiling = [(this, nbytes, 1)], offset
+        for index in reversed(range(buffer)):  # buffers are stacked, so ended ones lie too high
+            start, size = int(self.places[index]["offset"]), int(self.places[index]["size"])
+            if self.buffers[index].scope == this.scope and size and start + size <= ceiling:
+                live.insert(0, (self.buffers[index], size, 1))
+                ceiling = start
+        return "capacity", faults.capacity(self.assembler.chip, this.scope, offset + nbytes, live)
+
+    def range(self, name: int, value: int, low: int, high: int) -> tuple[str, str]:
+        if name < 0:
+            return "bad-parameter", "the loop's step is 0, so it would never end."
+        text = faults.bad_parameter(self.name, self.assembler.passed[name], value, low, high)
+        return "bad-parameter", text
+
+    def no_buffer(self, *_: int) -> tuple[str, str]:
+        return "out-of-bounds", f"{self.name} uses a tensor that has no memory behind it."
+
+    def overlap(self, slot: int, written: int, read: int, _: int) -> tuple[str, str]:
+        key = self._operand(slot)[0]
+        if written == read:
+            what = f"dst and {key} of {self.name} partly overlap in repeat {read}"
+        else:
+            what = f"repeat {written} of {self.name} writes what repeat {read} reads as {key}"
+        return "overlap", (
+            f"{what}. Operands must be exactly the same or apart, because the chip overlaps "
+            "repeats in time. Write to another buffer. (To accumulate, let dst be src1, with "
+            "both repeat strides 0.)"
+        )
+
+    def zero_division(self, dividend: int, *_: int) -> tuple[str, str]:
+        return "divide-by-zero", f"{dividend:,} is divided by 0. Check the tiling's numbers."
+
+    def atomic_dtype(self, dtype: int, buffer: int, *_: int) -> tuple[str, str]:
+        return "bad-parameter", (
+            f"atomic add is on for {Type(dtype).name.lower()}, but {self.buffers[buffer].name!r} "
+            f"is {self._operand(0)[2]}. Turn it off with set_atomic_add(0) before this copy."
+        )
+
+    def queue(self, _: int, buffer: int, *__: int) -> tuple[str, str]:
+        queue, op = self.queues[self.statement.queue], self.statement.op
+        slots = self.places["state"][queue.first : queue.first + queue.count]
+        states = [Slot(state).name.lower() for state in slots]
+        if op == "alloc_tensor":
+            cause = (
+                f"none of its {queue.count} buffers is free, so a chip would wait for ever. "
+                "Give each tensor back with free_tensor when it has been used"
+            )
+        elif op == "deque":
+            cause = (
+                "it is empty, so a chip would wait for ever. Each deque needs an enque before it"
+            )
+        elif not 0 <= buffer - queue.first < queue.count:
+            owner = f" but {self.buffers[buffer].name}" if 0 <= buffer < len(self.buffers) else ""
+            cause = f"the tensor is not one of its buffers{owner}. Use the queue that it came from"
+        elif (state := states[buffer - queue.first]) in ("free", "enqueued"):
+            cause = f"the tensor is already {state}. The order is alloc_tensor, enque, deque, free_tensor"
+        else:
+            cause = f"it already holds its depth of {queue.depth}. Call deque first, or deepen it"
+        return "queue", f"{op} on {queue.name!r}: {cause}. Its buffers are: {', '.join(states)}."
+
+    @staticmethod
+    def _flag(index: int) -> tuple[str, str]:
+        pair, event = divmod(index, EVENT_IDS)
+        source, target = (PIPES[pipe] for pipe in divmod(pair, PIPE_SLOTS))
+        return f"the flag {source}_{target} with event id {event}", target
+
+    def deadlock(self, index: int, *_: int) -> tuple[str, str]:
+        flag, pipe = self._flag(index)
+        return "deadlock", (
+            f"pipe {pipe} waits for {flag}, which is not set, so a chip would hang. Every "
+            "wait_flag needs a set_flag before it; in a loop, set it once before the first pass."
+        )
+
+    def unpaired(self, index: int, earlier: int, *_: int) -> tuple[str, str]:
+        flag = self._flag(index)[0]
+        if earlier < 0:
+            what = f"{flag} is still set when the kernel ends, which upsets the next kernel"
+        else:
+            what = f"{flag} is still set from {self.assembler.statements[earlier].line}"
+        return "unpaired-flag", f"{what}. Pair each set_flag with one wait_flag."
+
+    def require(self, *values: int) -> tuple[str, str]:
+        message = self.statement.message
+        for value in values[: len(self.statement.values)]:
+            message = message.replace("{}", f"{value:,}", 1)
+        return self.statement.kind, message
+
+    def undefined(self, origin: int, use: int, *_: int) -> tuple[str, str]:
+        what = {-1: "an address", -2: "this condition or loop bound"}.get(use)
+        what = what or f"{self.assembler.passed[use]} in {self.name}"
+        source = self.assembler.origins[origin]
+        where = f" at {source.line}" if source.line.lineno else ""
+        return "uninitialized", (
+            f"{what} depends on a value that nothing wrote: {source.what}{where}. On a chip it "
+            "holds whatever was there before. Set it first."
+        )
+
+    def pipe_race(self, kinds: int, buffer: int, earlier: int, pipe: int) -> tuple[str, str]:
+        other: Any = self.assembler.statements[earlier]
+        this, that = rules.pipe(self.statement), PIPES[pipe]
+        return "pipe-race", (
+            f"{self.name} on pipe {this} {'writes' if kinds & 1 else 'reads'} "
+            f"{self.buffers[buffer].name!r} while {other.name} at {other.line} may still be "
+            f"{'writing' if kinds & 2 else 'reading'} it on pipe {that}. Pipes run side by side: "
+            f"pass the tensor through a queue, or set and wait for the flag {that}_{this} in between."
+        )
+
+    def padding(self, slot: int, buffer: int, offset: int, nbytes: int) -> tuple[str, str]:
+        past = offset + nbytes - int(self.places[buffer]["size"])
+        return "tail-padding", (
+            f"{self.name} {'reads' if slot else 'writes'} {past} bytes past the end of "
+            f"{self.buffers[buffer].name!r}, within its last {BLOCK}-byte block. That is safe "
+            "where tensors are padded, as the vendor's runtime pads them."
+        )
+
+    def overflow(self, dtype: int, *_: int) -> tuple[str, str]:
+        name, chip = Type(dtype).name.lower(), self.assembler.chip
+        largest = f"{float(np.finfo(name).max):.5g}"
+        outcome = f"saturates to {largest}" if chip.saturates else "gives infinity"
+        return "overflow", (
+            f"a result of {self.name} is beyond {name}'s largest value, {largest}. {chip.name} "
+            f"{outcome}. If that lane matters, scale the values down or use a wider dtype."
+        )

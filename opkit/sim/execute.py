@@ -1,0 +1,159 @@
+"""Decides how a program is launched: on threads where that cannot change the outcome."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from opkit import chips
+from opkit.errors import Fault
+from opkit.ir import faults, nodes
+from opkit.ir.table import MAX_BLOCK_DIM
+from opkit.sim import coverage, memory, records
+from opkit.sim.assembler import Assembler, word_of
+from opkit.sim.core import Core
+from opkit.sim.launch import Launch, thread_count
+from opkit.sim.memory import Tensor
+from opkit.sim.usage import global_access, input_buffers
+
+THREADS_FROM = 2**18  # bytes of tensors; below that, starting threads costs more than it saves
+
+
+@dataclass
+class Arguments:
+    """What one run is given, by buffer index and by scalar id."""
+
+    arrays: dict[int, np.ndarray]
+    scalars: dict[int, float]
+    fresh: set[int]  # the arrays that were allocated for the run, and hold nothing yet
+    block_dim: int
+    step_limit: int
+
+
+class Executable:
+    """A program, assembled and analysed once for all its runs."""
+
+    def __init__(self, program: nodes.Program) -> None:
+        self.program = program
+        self.chip = chips.find(program.soc)
+        self.assembler = Assembler(self.chip, program.buffers)
+        self.entry, self.scalar_words = self.assembler.program(program)
+        self.read, self.written = global_access(program)
+        statements = self.assembler.statements
+        instructions = {s.name: s for s in statements if isinstance(s, nodes.Instr)}
+        self.barrier = instructions.get("block_barrier")
+        self.uses_cube = "mmad" in instructions or "matmul" in instructions
+        self.places_by_hand = any(isinstance(s, nodes.Alloc) and not s.fresh for s in statements)
+        self.order_matters = bool(
+            self.barrier or self.assembler.printed or self.read & self.written
+        )
+        self.origins = {
+            index: self.assembler.origin(f"{buffer.name!r} in global memory, declared", buffer.line)
+            for index, buffer in enumerate(program.buffers)
+            if buffer.scope == "GM"
+        }
+
+    @property
+    def cores(self) -> int:
+        return self.chip.cube_cores if self.uses_cube else self.chip.cores
+
+    def _tensors(self, arguments: Arguments, with_history: bool) -> dict[int, Tensor]:
+        program, tensors = self.program, {}
+        for index, array in arguments.arrays.items():
+            read, written = index in self.read, index in self.written
+            blank = program.buffers[index].initial is None and index not in input_buffers(program)
+            tensor = tensors[index] = Tensor(array, written, read and written)
+            tensor.must_fill = blank and (index in arguments.fresh or not read)
+            tensor.origin = self.origins[index] if tensor.must_fill and read else 0
+            tensor.prepare(with_history and arguments.block_dim > 1)
+        return tensors
+
+    def _core(self, launch: Launch, arguments: Arguments, first: int, last: int) -> Core:
+        core = launch.add_core()
+        for var, word in self.scalar_words.items():
+            core.tables["words"][word] = word_of(arguments.scalars[var])
+        core.state["clears_shadow"] = self.places_by_hand
+        core.begin(self.entry, first, last)
+        return core
+
+    def aliased(self, arguments: Arguments) -> bool:
+        given = {i: array for i, array in arguments.arrays.items() if i not in arguments.fresh}
+        return any(
+            i != j and np.may_share_memory(given[i], other)
+            for i in self.written & given.keys()
+            for j, other in given.items()
+        )
+
+    def quickly(self, arguments: Arguments) -> Launch | None:
+        """Try threads. That settles a clean run; any other is left to `carefully`.
+
+        The kernel reads nothing that it writes, so the attempt cannot affect the careful run.
+        """
+        small = sum(array.nbytes for array in arguments.arrays.values()) < THREADS_FROM
+        if self.order_matters or small or arguments.block_dim == 1 or self.aliased(arguments):
+            return None
+        launch = self._launch(arguments, self._tensors(arguments, with_history=False))
+        threads = min(thread_count(), arguments.block_dim)
+        starts = [arguments.block_dim * i // threads for i in range(threads + 1)]
+        try:
+            launch.run_in_threads(
+                [
+                    self._core(launch, arguments, starts[i], starts[i + 1] - 1)
+                    for i in range(threads)
+                ]
+            )
+        except Fault:
+            return None
+        self._finish(launch, arguments)
+        warned = any(fault.kind in faults.WARNINGS for fault in launch.findings.values())
+        return None if warned or any(map(launch.is_tainted, self.written)) else launch
+
+    def _launch(self, arguments: Arguments, tensors: dict[int, Tensor]) -> Launch:
+        if not 1 <= arguments.block_dim <= MAX_BLOCK_DIM:
+            text = faults.bad_parameter(
+                "the launch", "block_dim", arguments.block_dim, 1, MAX_BLOCK_DIM
+            )
+            raise Fault("bad-parameter", text)
+        queues, limit = self.program.queues, arguments.step_limit
+        return Launch(self.assembler, queues, tensors, arguments.block_dim, limit)
+
+    def carefully(
+        self,
+        arguments: Arguments,
+        hooks: Mapping[str, Callable[..., object]] | None = None,
+        events: int = 0,
+        stop: bool = False,
+    ) -> tuple[Launch, Fault | None]:
+        """Run the blocks in order on one thread. Keep that many events, and `stop` after them."""
+        launch = self._launch(arguments, self._tensors(arguments, with_history=True))
+        launch.hooks, launch.stops_when_full = hooks, stop
+        launch.events = memory.allocate(events, records.EVENT, zeroed=False) if events else None
+        blocks, ended_by = arguments.block_dim, None
+        try:
+            if not self.barrier:
+                launch.drive(self._core(launch, arguments, 0, blocks - 1))
+            elif blocks <= self.cores:
+                launch.run_with_barriers(
+                    [self._core(launch, arguments, i, i) for i in range(blocks)]
+                )
+            else:
+                message = (
+                    f"{blocks:,} blocks cannot all wait at a barrier, because {self.chip.name} runs "
+                    f"{self.cores} at a time. Use at most that many."
+                )
+                raise Fault("deadlock", message, self.barrier.line)
+        except Fault as fault:
+            ended_by = fault
+        self._finish(launch, arguments, complete=ended_by is None and not stop)
+        return launch, ended_by
+
+    def _finish(self, launch: Launch, arguments: Arguments, complete: bool = True) -> None:
+        launch.close_phase()
+        if complete:
+            launch.check_outputs(self.program.outputs)
+        for index in arguments.fresh.intersection(self.program.outputs):
+            tensor = launch.tensors[index]
+            if tensor.must_fill and (not complete or ("unwritten", index) in launch.findings):
+                writes = launch.writes[launch.writes["buffer"] == index]
+                for start, stop in coverage.gaps(writes, tensor.array.nbytes).tolist():
+                    tensor.bytes[start:stop] = 0  # as the vendor's debugger leaves them

@@ -1,0 +1,189 @@
+"""A built kernel: run it, save it, load it."""
+
+import hashlib
+import json
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from opkit.errors import OpkitError
+from opkit.ir import encoding, nodes
+from opkit.ir.dtypes import SIZES
+from opkit.ir.expr import Var
+from opkit.ir.printer import program_text
+from opkit.ir.validate import validate
+from opkit.sim.arguments import Parameter, bind
+from opkit.sim.execute import Executable
+from opkit.sim.launch import STEP_LIMIT, Launch
+from opkit.sim.run import Run
+from opkit.sim.trace import MAX_EVENTS
+
+_watchers: ContextVar[tuple[list[Run], ...]] = ContextVar("watchers", default=())
+
+
+@contextmanager
+def watch() -> Iterator[list[Run]]:
+    """Trace every run inside the block, and collect them."""
+    runs: list[Run] = []
+    token = _watchers.set((*_watchers.get(), runs))
+    try:
+        yield runs
+    finally:
+        _watchers.reset(token)
+
+
+def announce(run: Run) -> Run:
+    for runs in _watchers.get():
+        runs.append(run)
+    return run
+
+
+class Kernel:
+    """A program for one chip. Call it with NumPy arrays."""
+
+    def __init__(self, program: nodes.Program) -> None:
+        try:
+            validate(program)
+        except RecursionError:
+            raise OpkitError("The kernel nests expressions or blocks too deeply.") from None
+        self.program = program
+        self.name = program.name
+        self.soc = program.soc
+        self.block_dim = program.block_dim
+        self.inputs = tuple(Parameter.of(program, item) for item in program.inputs)
+        self.outputs = tuple(Parameter.of(program, item) for item in program.outputs)
+        self.hooks: dict[str, Callable[..., object]] = {}
+
+    @cached_property
+    def ir(self) -> str:
+        return program_text(self.program)
+
+    @cached_property
+    def sha256(self) -> str:
+        """The digest of the `.o` file."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
+    @cached_property
+    def instructions(self) -> frozenset[str]:
+        statements = nodes.walk(self.program.body)
+        return frozenset(s.name for s in statements if isinstance(s, nodes.Instr))
+
+    @cached_property
+    def _executable(self) -> Executable:
+        try:
+            return Executable(self.program)
+        except RecursionError:
+            raise OpkitError("The kernel nests expressions or blocks too deeply.") from None
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        """One array, or a tuple of several. What `run.warnings` would list is warned of."""
+        run = self.run(*inputs, out=out)
+        for fault in run.warnings:
+            warnings.warn(str(fault), RuntimeWarning, stacklevel=2)
+        return run.outputs[0] if len(run.outputs) == 1 else run.outputs
+
+    def run(
+        self,
+        *inputs: Any,
+        out: Any = None,
+        trace: bool = False,
+        block_dim: int | None = None,
+        step_limit: int = STEP_LIMIT,
+    ) -> Run:
+        """Simulate the kernel with every check on. `out` supplies the output arrays."""
+        executable, trace = self._executable, trace or bool(_watchers.get())
+        blocks = self.block_dim if block_dim is None else operator.index(block_dim)
+        arguments = bind(executable, inputs, out, blocks, step_limit)
+        # Keep what a replay needs and this run may change.
+        changes = executable.written if not executable.aliased(arguments) else arguments.arrays
+        kept = tuple(
+            np.array(value) if not isinstance(item, Var) and (trace or item in changes) else value
+            for item, value in zip(self.program.inputs, inputs, strict=True)
+        )
+        replay = self.replayer(
+            kept, [arguments.arrays[i] for i in self.program.outputs], blocks, step_limit
+        )
+        launch, fault = None if trace else executable.quickly(arguments), None
+        if launch is None:
+            launch, fault = executable.carefully(arguments, self.hooks, MAX_EVENTS * trace)
+        run = Run(self, kept, launch, executable.cores, replay)
+        if fault is not None:
+            fault.run = run
+            raise fault.with_traceback(None)
+        return announce(run)
+
+    def replayer(
+        self, inputs: tuple[Any, ...], outputs: list[np.ndarray], block_dim: int, step_limit: int
+    ) -> Callable[[int, bool], Launch]:
+        def replay(events: int, stop: bool) -> Launch:
+            out = [np.zeros_like(output) for output in outputs]
+            arguments = bind(self._executable, inputs, out, block_dim, step_limit)
+            return self._executable.carefully(arguments, None, events, stop)[0]
+
+        return replay
+
+    def to_bytes(self) -> bytes:
+        return encoding.encode(self.program)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Kernel":
+        return cls(encoding.decode(data))
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write `<name>.o` and `<name>.json` into the folder. Returns the path of the latter."""
+        program = self.program
+        tensors = sum(not isinstance(item, Var) for item in program.inputs) + len(program.outputs)
+        scratch = [buffer for buffer in program.buffers if buffer.role == "workspace"]
+        meta: dict[str, Any] = {
+            "binFileName": self.name,
+            "binFileSuffix": ".o",
+            "blockDim": self.block_dim,
+            "kernelName": f"{self.name}__kernel0",
+            "magic": "RT_DEV_BINARY_MAGIC_ELF",
+            "opParaSize": sum(SIZES[p.dtype] for p in self.inputs if p.shape is None),
+            "parameters": [0] * (tensors + len(scratch)),
+            "sha256": self.sha256,
+        }
+        if scratch:
+            sizes = [int(np.prod(buffer.shape)) * SIZES[buffer.dtype] for buffer in scratch]
+            meta["workspace"] = {"num": len(sizes), "size": sizes, "type": [0] * len(sizes)}
+        path = Path(folder) / f"{self.name}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".o").write_bytes(self.to_bytes())
+        path.write_text(json.dumps(meta, indent=4, sort_keys=True) + "\n", encoding="utf-8")
+        return path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<{self.ir.splitlines()[0]} for {self.soc}, {self.block_dim} core(s)>"
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    bin_file_name: str
+    sha256: str
+
+
+def load(path: str | os.PathLike[str]) -> Kernel:
+    """Load a kernel, given its `.json`. Both files are checked before anything can run."""
+    path = Path(path).with_suffix(".json") if str(path).endswith(".o") else Path(path)
+    try:
+        meta = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Meta)
+        with path.with_name(f"{meta.bin_file_name}.o").open("rb") as file:
+            data = file.read(encoding.MAX_BYTES + 1)
+        kernel = Kernel.from_bytes(data)
+    except (OSError, ValueError, msgspec.DecodeError, OpkitError) as error:
+        raise OpkitError(f"Cannot load {path}: {error}") from None
+    if hashlib.sha256(data).hexdigest() != meta.sha256.lower():
+        raise OpkitError(f"Cannot load {path}: its sha256 is not that of the .o file. Build again.")
+    return kernel

@@ -1,0 +1,223 @@
+"""Moves a batch of repeats between the Unified Buffer and contiguous lanes.
+
+A batch is `n` lanes from repeat `first` on. Masked lanes are among them: they are computed like
+the rest, and then not written.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from opkit.sim.machine import maths
+from opkit.sim.machine.memory import ALL_BYTES, fail, mark, reach, report, shadow_word
+from opkit.sim.machine.native import (
+    Core,
+    Instruction,
+    Operand,
+    f32,
+    i32,
+    i64,
+    inline,
+    jit,
+    leading_zeros,
+    move_bytes,
+    operand,
+    place_at,
+)  # fmt: skip
+from opkit.sim.records import CHUNK, Issue, Mask, Name, Type
+
+# Offsets of the scratch arrays. The first three take the operand in the slot of that number.
+ARRAY = 8 * CHUNK
+RAW_RESULT, A, B, OLD, RESULT, ORIGINS = (ARRAY * i for i in range(3, 9))
+PARTIALS, POSITIONS = 9 * ARRAY, 12 * ARRAY  # a value and an index for each of 4096 repeats
+
+
+@inline
+def prepare_mask(core: Core, ins: Instruction) -> int:
+    """Work out the active lanes. Returns the lanes from the first to the last one of all repeats."""
+    lanes = ins.lanes
+    if ins.mask_mode == Mask.BITS:
+        low, high = (
+            ins.mask & (-1 if lanes >= 64 else (1 << lanes) - 1),
+            ins.mask_high * (lanes > 64),
+        )
+        core.width = 128 - leading_zeros(high) if high else 64 - leading_zeros(low)
+    else:
+        core.width = min(ins.mask, lanes)
+        low = -1 if core.width >= 64 else (1 << core.width) - 1
+        high = -1 if core.width == 128 else (1 << max(core.width - 64, 0)) - 1
+    core.mask_low, core.mask_high = low, high
+    if ins.mask_mode == Mask.COUNTER:
+        return ins.mask
+    return (ins.repeat_times - 1) * lanes + core.width if ins.repeat_times and core.width else 0
+
+
+@inline
+def active(core: Core, lane: int, count: int) -> int:
+    """The mask's bits for up to 32 lanes of one block of a repeat."""
+    return (core.mask_high if lane >= 64 else core.mask_low) >> (lane & 63) & (1 << count) - 1
+
+
+@inline
+def log2(power: int) -> int:
+    return 63 - leading_zeros(power)
+
+
+@inline
+def offset_of(this: Operand, repeat: int, lane: int) -> int:
+    byte = lane * this.size
+    return 32 * (repeat * this.rep_stride + (byte >> 5) * this.blk_stride) + (byte & 31)
+
+
+@inline
+def is_contiguous(this: Operand, lanes: int, n: int) -> bool:
+    return this.blk_stride == 1 and (n <= lanes or 32 * this.rep_stride == lanes * this.size)
+
+
+@jit
+def reach_lanes(core: Core, ins: Instruction, slot: int, total: int) -> bool:
+    """Check a strided operand up to its last active lane."""
+    this = operand(ins, slot)
+    last, lane = total - 1 >> log2(ins.lanes), total - 1 & ins.lanes - 1
+    # With a block stride of 0, the block before the last lane's reaches as far or further.
+    run = max(offset_of(this, 0, core.width - 1) + this.size, min(core.width * this.size, 32))
+    tail = max(offset_of(this, 0, lane) + this.size, min((lane + 1) * this.size, 32))
+    pitch = 32 * this.rep_stride
+    if not reach(
+        core, ins, slot, max(last * pitch + tail, (last - 1) * pitch + run if last else 0), False
+    ):
+        return False
+    if last and pitch > run:
+        this.run, this.period = run, pitch
+    return True
+
+
+@jit
+def fetch(core: Core, ins: Instruction, slot: int, first: int, n: int) -> int:
+    """The address of an operand's lanes: in place if they are contiguous, else gathered."""
+    this, lanes = operand(ins, slot), ins.lanes
+    if is_contiguous(this, lanes, n):
+        return this.address + 32 * first * this.rep_stride
+    target, size, step = core.scratch + ARRAY * slot, this.size, 32 * this.blk_stride
+    for start in range(0, n, lanes):
+        source = this.address + 32 * first * this.rep_stride
+        for block in range(min(core.width, n - start) * size + 31 >> 5):
+            move_bytes(target + start * size + 32 * block, source + block * step, 32)
+        first += 1
+    return target
+
+
+@jit
+def spread(core: Core, ins: Instruction, slot: int, first: int, n: int, origins: int) -> bool:
+    """Note the origin of each undefined active lane of an operand. Returns whether there is any."""
+    this, lanes = operand(ins, slot), ins.lanes
+    place, size, found = place_at(this.place, 0), this.size, False
+    out, per_block = i32(origins, n), 32 >> log2(size)
+    for start in range(0, n, lanes):
+        width = min(core.width, n - start)
+        for lane in range(0, width, per_block):
+            word = shadow_word(place, this.offset + offset_of(this, first, lane))
+            if word:
+                count = min(per_block, width - lane)
+                bits = active(core, lane, count)
+                for i in range(count):
+                    if bits >> i & 1 and (word & ALL_BYTES) >> i * size & (1 << size) - 1:
+                        out[start + lane + i], found = word >> 32, True
+        first += 1
+    return found
+
+
+@jit
+def scatter(core: Core, ins: Instruction, first: int, n: int, source: int, tainted: bool) -> None:
+    """Write the active lanes to the destination, with their definedness."""
+    this, lanes = operand(ins, 0), ins.lanes
+    place, size = place_at(this.place, 0), this.size
+    origins, per_block = i32(core.scratch + ORIGINS, n), 32 >> log2(size)
+    for start in range(0, n, lanes):
+        width = min(core.width, n - start)
+        for lane in range(0, width, per_block):
+            offset, at = this.offset + offset_of(this, first, lane), start + lane
+            count = min(per_block, width - lane)
+            bits = active(core, lane, count)
+            if not tainted and bits == (1 << per_block) - 1:
+                move_bytes(place.address + offset, source + at * size, 32)
+                i64(place.shadow, place.size >> 5)[offset >> 5] = 0
+            elif not tainted and bits == (1 << count) - 1:
+                move_bytes(place.address + offset, source + at * size, count * size)
+                mark(place, offset, count * size, 0)
+            else:
+                for i in range(count):
+                    if bits >> i & 1:
+                        move_bytes(
+                            place.address + offset + i * size, source + (at + i) * size, size
+                        )
+                        mark(place, offset + i * size, size, origins[at + i] if tainted else 0)
+        first += 1
+
+
+@jit
+def limit(core: Core, value: float, dtype: int, overflowed: bool) -> float:
+    """Round a result to its dtype, saturating if the chip does.
+
+    `overflowed` says that an infinity would be news: the inputs were finite and defined.
+    """
+    value = maths.round_to(value, dtype)
+    if abs(value) == math.inf and overflowed:
+        report(core, Issue.OVERFLOW, dtype, 0, 0, 0)
+    if abs(value) < math.inf or not core.saturates:
+        return value
+    most = maths.HALF_MAX if dtype == Type.FLOAT16 else maths.SINGLE_MAX
+    return 0.0 if value != value else math.copysign(most, value)
+
+
+@jit
+def limit_lanes(
+    core: Core, ins: Instruction, n: int, result: int, a: int, b: int, c: int, tainted: bool
+) -> None:
+    out, origins = f32(result, n), i32(core.scratch + ORIGINS, n)
+    exact = ins.name == Name.VLN or ins.name == Name.VEC_LN_HIGH_PRECI  # ln 0 really is infinite
+    core.steps += n
+    for i in range(n):
+        if not abs(out[i]) <= np.float32(maths.HALF_MAX):
+            counts = active(core, i & ins.lanes - 1, 1) and not (tainted and origins[i])
+            finite = max(abs(f32(a, n)[i]), abs(f32(b, n)[i]), abs(f32(c, n)[i])) < math.inf
+            out[i] = limit(core, out[i], ins.result, counts != 0 and finite and not exact)
+
+
+@jit
+def _share_a_block(
+    core: Core, dst: Operand, written: int, src: Operand, read: int, lanes: int
+) -> bool:
+    """Whether one repeat of dst and one of src, of which `lanes` are in use, have a common block."""
+    for dst_lane in range(0, core.width, 32 // dst.size):
+        target = dst.address + offset_of(dst, written, dst_lane)
+        for src_lane in range(0, lanes, 32 // src.size):
+            if target == src.address + offset_of(src, read, src_lane):
+                used = (
+                    active(core, dst_lane, 32 // dst.size),
+                    active(core, src_lane, 32 // src.size),
+                )
+                if used[0] and used[1]:
+                    return True
+    return False
+
+
+@jit
+def check_overlap(core: Core, ins: Instruction, slot: int, total: int) -> bool:
+    """A repeat may work exactly in place, but must not write what the next one reads."""
+    dst, src, lanes = operand(ins, 0), operand(ins, slot), ins.lanes
+    folds = ins.accumulating and slot == 2 and dst.rep_stride == 0 and src.rep_stride == 0
+    if folds and dst.address == src.address and dst.blk_stride == src.blk_stride:
+        return True
+    core.steps += total
+    for repeat in range((total + lanes - 1) // lanes):
+        left = total - repeat * lanes
+        same = dst.address + offset_of(dst, repeat, 0) == src.address + offset_of(src, repeat, 0)
+        in_place = same and (dst.blk_stride == src.blk_stride or core.width * src.size <= 32)
+        if not in_place and _share_a_block(core, dst, repeat, src, repeat, min(left, core.width)):
+            return fail(core, Issue.OVERLAP, slot, repeat, repeat, 0)
+        if _share_a_block(core, dst, repeat, src, repeat + 1, min(left - lanes, core.width)):
+            return fail(core, Issue.OVERLAP, slot, repeat, repeat + 1, 0)
+    return True

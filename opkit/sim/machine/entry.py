@@ -1,0 +1,55 @@
+"""Loads the compiled interpreter from numba's cache, or compiles it."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.extending import intrinsic
+
+_PARTS = {"interpreter": "the simulator", "cube": "the simulator's cube unit"}
+
+
+@cache
+def _stamp() -> str:
+    """numba only notices edits to the cached function's own file, so we hash the others."""
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent / "records.py"]
+    sources += [
+        here.parents[1] / "ir" / f"{name}.py" for name in ("table", "expr", "dtypes", "nodes")
+    ]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return f"{digest.hexdigest()} {numba.config.BOUNDSCHECK}"
+
+
+@intrinsic(prefer_literal=True)
+def _enter(typing: Any, key: Any, address: Any) -> Any:
+    """Call `run` of the module that the key names. Being typed is what imports that module."""
+    part = key.literal_value.split()[0]
+    if f"{__package__}.{part}" not in sys.modules:
+        # In a notebook, nbgrader takes anything on stderr for a failure.
+        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+        print(f"opkit is compiling {_PARTS[part]}. This happens once.", file=stream, flush=True)
+    compiled = next(iter(import_module(f"{__package__}.{part}").run.overloads.values()))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, compiled.signature, args[1:])
+
+    return numba.void(key, numba.int64), generate
+
+
+@cache
+def compiled(part: str) -> Callable[[int], None]:
+    """The function that runs a core, given its address. It releases the interpreter lock."""
+    key = f"{part} {_stamp()}"  # numba keys its cache on what a function closes over
+
+    def run(address: int) -> None:
+        _enter(key, address)
+
+    run.__qualname__ = part  # a cache index for each part, so that processes do not collide
+    return numba.njit("void(int64)", cache=True, nogil=True, _nrt=False)(run)

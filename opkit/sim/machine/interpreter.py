@@ -1,0 +1,342 @@
+"""The main loop: the scalar unit, which also issues every instruction."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from opkit.sim.machine import maths
+from opkit.sim.machine.copy import element, move, quick_load
+from opkit.sim.machine.memory import ALL_BYTES, allocate, fail, report
+from opkit.sim.machine.native import (
+    Core,
+    bits_of,
+    core_at,
+    flag_at,
+    float_of,
+    i32,
+    i64,
+    inline,
+    instruction_at,
+    jit,
+    leading_zeros,
+    place_at,
+    popcount,
+    queue_at,
+    row_at,
+    times_at,
+)  # fmt: skip
+from opkit.sim.machine.pipes import S, drain, flag, queue_step, record, retire
+from opkit.sim.machine.reduce import reduce
+from opkit.sim.machine.vector import elementwise
+from opkit.sim.records import (
+    EVENT_IDS,
+    INSTRUCTION,
+    LOG_ENTRIES,
+    LOG_MARGIN,
+    PIPE_SLOTS,
+    Form,
+    Issue,
+    Round,
+    Scope,
+    Status,
+    Step,
+    Type,
+)  # fmt: skip
+
+_SCALAR, _SCALE = map((INSTRUCTION.names or ()).index, ("scalar", "scale"))
+_MANY = 2**31  # the length of a table whose indices the assembler made
+
+
+@jit
+def _float_step(step: int, dtype: int, x: float, y: float) -> int:
+    if Step.LT <= step <= Step.NE:
+        if step == Step.EQ or step == Step.NE:
+            return (x == y) == (step == Step.EQ)
+        if step == Step.GT or step == Step.GE:
+            x, y = y, x
+        return x < y or (x == y and (step == Step.LE or step == Step.GE))
+    if step == Step.ADD:
+        x += y
+    elif step == Step.SUB:
+        x -= y
+    elif step == Step.MUL:
+        x *= y
+    elif step == Step.DIV:
+        x /= y
+    elif step == Step.MIN:
+        x = maths.smaller(x, y)
+    elif step == Step.MAX:
+        x = maths.larger(x, y)
+    elif step == Step.ABS:
+        x = abs(x)
+    elif step == Step.SQRT:
+        x = math.sqrt(x)
+    elif step == Step.ODD:
+        x = maths.round_half(x, Round.ODD)
+    elif step == Step.FLOOR or step == Step.CEIL:
+        x = maths.round_whole(x, Round.FLOOR if step == Step.FLOOR else Round.CEIL)
+    elif step == Step.RINT or step == Step.AWAY:
+        x = maths.round_whole(x, Round.ROUND if step == Step.RINT else Round.AWAY_ZERO)
+    return bits_of(maths.round_to(x, dtype))
+
+
+@inline
+def _divide(a: int, b: int) -> int:
+    """C's division, towards zero."""
+    size = np.int64(np.uint64(abs(a)) // np.uint64(abs(b)))
+    return -size if (a < 0) != (b < 0) else size
+
+
+@inline
+def _issue(core: Core, word: int) -> None:
+    ins = instruction_at(core.words + 8 * word, 0)
+    form, cycles = ins.form, 0
+    core.steps += 16
+    if form <= Form.SELECT:
+        origins = i32(core.origins + 4 * word, _MANY)
+        cycles = elementwise(core, ins, max(origins[_SCALAR], origins[_SCALE]))
+    elif form == Form.MOVE or form == Form.MOVE_PAD or form == Form.MOVE_MASK:
+        cycles = move(core, ins)
+    elif form == Form.REDUCE or form == Form.REDUCE_ALL:
+        cycles = reduce(core, ins)
+    elif form == Form.FLAG:
+        flag(core, ins)
+    elif ins.operands:
+        core.instruction, core.status = core.words + 8 * word, Status.CUBE
+    else:
+        if form == Form.ATOMIC:
+            core.atomic = ins.result if ins.mode else -1
+        elif form == Form.BLOCK_BARRIER or ins.waits_for < 0:  # one pipe is in order anyway
+            drain(core)
+        if core.event_limit:
+            record(core, S, core.clocks[S, S], core.clocks[S, S], -1, 0, 0)
+        if form == Form.BLOCK_BARRIER and core.status == Status.RUNNING:
+            core.status = Status.BARRIER
+    if cycles:
+        retire(core, ins, cycles)
+
+
+@jit
+def _begin_block(core: Core) -> None:
+    core.pc, core.access_count = core.entry, 0
+    core.atomic = core.settled_load = core.settled_store = -1
+    i64(core.words, 1)[0] = core.block
+    for pipe in range(PIPE_SLOTS):
+        for other in range(PIPE_SLOTS):
+            core.clocks[pipe, other] = 0
+    for buffer in range(core.place_count):
+        place = place_at(core.places, buffer)
+        if place.scope != Scope.GM:
+            place.size = place.state = place.turn = 0
+            for pipe in range(PIPE_SLOTS):
+                place.clock[pipe] = 0
+    for index in range(core.queue_count):
+        queue_at(core.queues, index).length = 0
+    for scope in range(PIPE_SLOTS if core.clears_shadow else 0):
+        blocks = core.memory_size[scope] >> 5
+        words = i64(core.memory_shadow[scope], blocks)
+        for i in range(blocks):
+            words[i] = 1 << 32 | ALL_BYTES
+        core.steps += blocks >> 2
+    core.steps += 64 + core.place_count
+
+
+@jit
+def _end_block(core: Core) -> None:
+    drain(core)
+    times_at(core.times, core.block).cycles = core.clocks[S, S]
+    for index in range(PIPE_SLOTS * PIPE_SLOTS * EVENT_IDS if core.flags_set else 0):
+        if flag_at(core.flags, index).count:
+            flag_at(core.flags, index).count = 0
+            core.statement = flag_at(core.flags, index).statement
+            report(core, Issue.UNPAIRED, index, -1, 0, 0)
+    core.flags_set = 0
+    if core.block < core.last_block:
+        core.block += 1
+        core.pc = -1
+    else:
+        core.status = Status.DONE
+
+
+@inline
+def _scalar_steps(core: Core) -> int:
+    """Run steps that only touch registers. Returns the first row that needs more."""
+    words, origins = i64(core.words, _MANY), i32(core.origins, _MANY)
+    code, pc = core.code, core.pc
+    budget, done = core.pause_at - core.steps, 0
+    while True:
+        row = row_at(code, pc)
+        step = row.step
+        done += 1
+        pc += 1
+        row.executions += 1
+        if step >= Step.UNSET:
+            if step == Step.PASS:
+                value = words[row.a]
+                if origins[row.a] or not words[row.b] <= value <= words[row.b + 1]:
+                    break
+                words[row.dst] = value
+            elif step == Step.UNLESS:
+                if origins[row.a]:
+                    break
+                if not words[row.a]:
+                    pc = row.dst
+            elif step == Step.NEXT:
+                state = row.b  # the counter, the stop and the step
+                stride, value = words[state + 2], words[state] + words[state + 2]
+                if stride == 0 or origins[state] | origins[state + 1] or done > budget:
+                    break
+                if value < words[state + 1] if stride > 0 else value > words[state + 1]:
+                    words[state] = words[row.a] = value
+                    origins[row.a], pc = 0, row.dst
+            elif step == Step.JUMP and done <= budget:
+                pc = row.dst
+            elif step == Step.UNSET:
+                words[row.dst], origins[row.dst] = 0, row.a
+            elif step != Step.LOAD or not quick_load(core, row):
+                break
+            continue
+
+        a, b = words[row.a], words[row.b]
+        origin = max(origins[row.a], origins[row.b])
+        if step == Step.ADD:
+            a += b
+        elif step == Step.MUL:
+            a *= b
+        elif step == Step.SUB:
+            a -= b
+        elif step == Step.DIV or step == Step.MOD:
+            if b == 0 and not origin:
+                break
+            quotient = _divide(a, b)
+            a = quotient if step == Step.DIV else a - b * quotient
+        elif step == Step.CAST:
+            a = maths.wrap(a, row.c)
+        elif step == Step.FLOAT:
+            a = _float_step(row.c >> 8, row.c & 255, float_of(a), float_of(b))
+        elif step == Step.LT:
+            a = a < b
+        elif step == Step.LE:
+            a = a <= b
+        elif step == Step.GT:
+            a = a > b
+        elif step == Step.GE:
+            a = a >= b
+        elif step == Step.EQ:
+            a = a == b
+        elif step == Step.NE:
+            a = a != b
+        elif step == Step.MIN:
+            a = min(a, b)
+        elif step == Step.MAX:
+            a = max(a, b)
+        elif step == Step.AND:
+            # A defined false decides the result, so `i < n and x[i] > 0` raises no alarm.
+            if (a == 0 and not origins[row.a]) or (b == 0 and not origins[row.b]):
+                origin = 0
+            a &= b
+        elif step == Step.OR:
+            if row.c == Type.BOOL and ((a and not origins[row.a]) or (b and not origins[row.b])):
+                origin = 0
+            a |= b
+        elif step == Step.XOR:
+            a ^= b
+        elif step == Step.SHL:
+            a <<= b & 63
+        elif step == Step.SHR:
+            a >>= b & 63
+        elif step == Step.ABS:
+            a = abs(a)
+        elif step == Step.POPCOUNT:
+            a = popcount(a)
+        elif step == Step.LEADING_ZEROS:
+            a = leading_zeros(a)
+        elif step == Step.SELECT:
+            chosen = row.b if a else row.c
+            a, origin = words[chosen], max(origins[row.a], origins[chosen])
+        elif step == Step.TO_FLOAT:
+            a = bits_of(maths.round_to(a, row.c))
+        elif step == Step.TO_INT:
+            a = maths.wrap(maths.to_integer(float_of(a)), row.c)
+        words[row.dst], origins[row.dst] = a, origin
+    core.pc = pc
+    core.steps += done
+    core.clocks[S, S] += done
+    times_at(core.times, core.block).busy[S] += done
+    return pc - 1
+
+
+@inline
+def _use(core: Core, word: int, use: int) -> int:
+    """Read a register whose value decides something. It is reported once, then counts as defined."""
+    origins = i32(core.origins, _MANY)
+    if origins[word]:
+        report(core, Issue.UNDEFINED, origins[word], use, 0, 0)
+        origins[word] = 0
+    return i64(core.words, _MANY)[word]
+
+
+@inline
+def _retry(core: Core) -> None:
+    """Go back to the row that `_scalar_steps` stopped at, without counting it twice."""
+    core.pc -= 1
+    core.clocks[S, S] -= 1
+    row_at(core.code, core.pc).executions -= 1
+    times_at(core.times, core.block).busy[S] -= 1
+
+
+@jit
+def run(address: int) -> None:
+    """Run a core until it ends, faults, needs Python or has used up its slice."""
+    core = core_at(address, 0)
+    words = i64(core.words, _MANY)
+    while core.status == Status.RUNNING:
+        if core.steps >= core.pause_at or core.log_length > LOG_ENTRIES - LOG_MARGIN:
+            core.status = Status.SLICE
+            break
+        if core.pc < 0:
+            _begin_block(core)
+        row = row_at(core.code, _scalar_steps(core))
+        step, core.statement = row.step, row.statement
+        if step == Step.INSTR:
+            _issue(core, row.dst)
+        elif Step.ALLOC_TENSOR <= step <= Step.FREE_TENSOR:
+            i32(core.origins, _MANY)[row.dst] = 0
+            queue_step(core, row)
+        elif step == Step.LOAD or step == Step.STORE:
+            element(core, row, _use(core, row.a, -1), _use(core, row.b, -1), step == Step.STORE)
+        elif step == Step.ALLOC:
+            allocate(core, row.dst, _use(core, row.a, -1), _use(core, row.b, -1), row.c)
+        elif step == Step.END:
+            _end_block(core)
+        elif step == Step.PRINT or step == Step.PAUSE:
+            core.status = Status.PRINT if step == Step.PRINT else Status.PAUSED
+        elif step == Step.REQUIRE:
+            core.status = Status.FAULT if row.b else Status.RUNNING
+            shown = row.a
+            report(
+                core,
+                Issue.REQUIRE,
+                words[shown],
+                words[shown + 1],
+                words[shown + 2],
+                words[shown + 3],
+            )
+        elif step == Step.DIV or step == Step.MOD:
+            fail(core, Issue.ZERO_DIVISION, words[row.a], 0, 0, 0)
+        elif step == Step.PASS:
+            value, low, high = _use(core, row.a, row.c), words[row.b], words[row.b + 1]
+            words[row.dst] = value
+            if not low <= value <= high:
+                fail(core, Issue.RANGE, row.c, value, low, high)
+        else:  # a branch that is undefined, or that closes a loop at the end of a slice
+            _retry(core)
+            if step == Step.UNLESS:
+                _use(core, row.a, -2)
+            elif step == Step.NEXT:
+                _use(core, row.b, -2)
+                _use(core, row.b + 1, -2)
+                if words[row.b + 2] == 0:
+                    fail(core, Issue.RANGE, -1, 0, 0, 0)

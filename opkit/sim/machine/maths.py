@@ -1,0 +1,187 @@
+"""Arithmetic on single values. The functions for lanes have no loops, so that they vectorise."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from opkit.ir.dtypes import SIZES
+from opkit.sim.machine.half import from_half, to_half
+from opkit.sim.machine.native import (
+    Single,
+    bits_of,
+    f32,
+    float_of,
+    i8,
+    i16,
+    i32,
+    i64,
+    inline,
+    jit,
+    multiply_add,
+    u8,
+    u16,
+    u32,
+)  # fmt: skip
+from opkit.sim.records import Round, Type
+
+HALF_MAX = 65504.0
+SINGLE_MAX = float(np.finfo(np.float32).max)
+_SIZES = sum(size << 4 * i for i, size in enumerate(SIZES.values()))  # four bits for each Type
+_LN2 = math.log(2)
+_ROUNDER = 1.5 * 2**52  # adding it leaves the nearest integer in a float64's low bits
+_EXP_TERMS = tuple(1 / math.factorial(k) for k in range(10, -1, -1))
+_LN_TERMS = tuple(2 / k for k in range(17, 0, -2))
+_SQRT_HALF = 0x3FE6A09E667F3BCD
+
+
+@inline
+def exp(x: float) -> float:
+    """Good to 1e-12 over float32's range, so that rounding to float32 is almost always exact."""
+    x = -110.0 if x < -110.0 else 90.0 if x > 90.0 else x
+    shifted = multiply_add(x, 1 / _LN2, _ROUNDER)
+    rest = multiply_add(shifted - _ROUNDER, -_LN2, x)
+    total = _EXP_TERMS[0]
+    for k in range(1, len(_EXP_TERMS)):
+        total = multiply_add(total, rest, _EXP_TERMS[k])
+    return total * float_of((bits_of(shifted) + 1023) << 52)
+
+
+@inline
+def ln(x: float) -> float:
+    power = np.int32((bits_of(x) - _SQRT_HALF) >> 52)
+    mantissa = float_of(bits_of(x) - (np.int64(power) << 52))
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    total = _LN_TERMS[0]
+    for k in range(1, len(_LN_TERMS)):
+        total = multiply_add(total, ratio * ratio, _LN_TERMS[k])
+    if 0.0 < x < math.inf:
+        return power * _LN2 + total * ratio
+    return -math.inf if x == 0.0 else math.nan if x < 0.0 else x
+
+
+@inline
+def _middle(x: float, bits: int) -> float:
+    """The middle of x's bucket, when a table is indexed by that many bits of the mantissa."""
+    if x == 0.0 or not abs(x) < math.inf:
+        return x
+    return float_of(bits_of(x) & (-1 << 52 - bits) | 1 << 51 - bits)
+
+
+@inline
+def _eight_bits(x: float) -> float:
+    return float_of((bits_of(x) + (1 << 43)) & (-1 << 44))
+
+
+@inline
+def estimate_rec(x: float) -> float:
+    """A model: Arm's table estimate, which gives every output that the vendor has published."""
+    return _eight_bits(1.0 / _middle(x, 8))
+
+
+@inline
+def estimate_rsqrt(x: float) -> float:
+    return _eight_bits(1.0 / math.sqrt(_middle(x, 7)))
+
+
+@inline
+def larger(a: Single, b: Single) -> Single:
+    return a if a > b or a != a else b
+
+
+@inline
+def smaller(a: Single, b: Single) -> Single:
+    return a if a < b or a != a else b
+
+
+@jit
+def round_whole(x: float, mode: int) -> float:
+    if mode == Round.FLOOR:
+        return np.floor(x)
+    if mode == Round.CEIL:
+        return np.ceil(x)
+    if mode == Round.TO_ZERO:
+        return np.trunc(x)
+    if mode == Round.AWAY_ZERO:
+        return math.copysign(np.floor(abs(x) + 0.5), x)
+    return np.rint(x)
+
+
+@jit
+def round_half(x: Single, mode: int) -> Single:
+    """One of the two float16 values around x."""
+    nearest = np.int64(to_half(x))
+    if from_half(nearest) == x or x != x:
+        return x
+    inner = nearest - (abs(from_half(nearest)) > abs(x))  # the neighbour towards zero
+    if mode == Round.AWAY_ZERO:
+        tie = x - from_half(inner) == from_half(inner + 1) - x
+        return from_half(inner + 1 if tie else nearest)
+    if mode == Round.ODD:
+        return from_half(inner | 1)
+    outwards = mode == Round.FLOOR if x < 0 else mode == Round.CEIL
+    return from_half(inner + outwards)
+
+
+@jit
+def round_to(x: float, dtype: int) -> float:
+    return from_half(to_half(np.float32(x))) if dtype == Type.FLOAT16 else np.float32(x)
+
+
+@inline
+def size_of(dtype: int) -> int:
+    return _SIZES >> 4 * dtype & 15
+
+
+@inline
+def is_signed(dtype: int) -> bool:
+    return dtype == Type.INT8 or dtype == Type.INT16 or dtype == Type.INT32 or dtype == Type.INT64
+
+
+@inline
+def wrap(value: int, dtype: int) -> int:
+    spare = 64 - 8 * size_of(dtype)
+    if is_signed(dtype) or spare == 0:
+        return value << spare >> spare
+    return value & (1 << 64 - spare) - 1
+
+
+@inline
+def to_integer(x: float) -> int:
+    """Truncate, saturating at int64's ends. NaN becomes 0."""
+    if abs(x) < 2.0**63:
+        return np.int64(x)
+    return 2**63 - 1 if x > 0 else -(2**63 - 1) - 1 if x < 0 else 0
+
+
+@jit
+def read_element(address: int, dtype: int) -> int:
+    """An element as a register holds it: an int64, or the bits of a float64."""
+    if dtype == Type.FLOAT16:
+        return bits_of(from_half(u16(address, 1)[0]))
+    if dtype == Type.FLOAT32:
+        return bits_of(f32(address, 1)[0])
+    size = size_of(dtype)
+    if size == 4:
+        return wrap(i32(address, 1)[0], dtype)
+    if size == 8:
+        return i64(address, 1)[0]
+    return wrap(i16(address, 1)[0] if size == 2 else i8(address, 1)[0], dtype)
+
+
+@jit
+def write_element(address: int, dtype: int, word: int) -> None:
+    size = size_of(dtype)
+    if dtype == Type.FLOAT16:
+        u16(address, 1)[0] = to_half(np.float32(float_of(word)))
+    elif dtype == Type.FLOAT32:
+        f32(address, 1)[0] = float_of(word)
+    elif size == 1:
+        u8(address, 1)[0] = word
+    elif size == 2:
+        u16(address, 1)[0] = word
+    elif size == 4:
+        u32(address, 1)[0] = word
+    else:
+        i64(address, 1)[0] = word

@@ -1,0 +1,200 @@
+"""Reports, bounds, and the shadow that says which bytes are undefined (see `records.PLACE`)."""
+
+from __future__ import annotations
+
+from opkit.sim.machine.native import (
+    Core,
+    Instruction,
+    Place,
+    i64,
+    inline,
+    jit,
+    log_at,
+    operand,
+    place_at,
+    report_at,
+    u8,
+)  # fmt: skip
+from opkit.sim.records import MAX_REPORTS, PLACE, Access, History, Issue, Scope, Status
+
+ALL_BYTES = 0xFFFFFFFF
+_PLACE_BYTES = PLACE.itemsize
+
+
+@jit
+def report(core: Core, issue: int, a: int, b: int, c: int, d: int) -> None:
+    """Record a warning or note, once for each statement. The last entry is kept for a fault."""
+    if core.status != Status.FAULT:
+        if core.report_count >= MAX_REPORTS - 1 - (MAX_REPORTS // 2) * (issue >= Issue.PADDING):
+            return  # notes may only fill half of the table
+        for i in range(core.report_count):
+            old = report_at(core.reports, i)
+            if old.issue == issue and old.statement == core.statement:
+                return
+    entry = report_at(core.reports, min(core.report_count, MAX_REPORTS - 1))
+    core.report_count = min(core.report_count + 1, MAX_REPORTS)
+    entry.issue, entry.statement, entry.block = issue, core.statement, core.block
+    entry.a, entry.b, entry.c, entry.d = a, b, c, d
+
+
+@jit
+def fail(core: Core, issue: int, a: int, b: int, c: int, d: int) -> bool:
+    core.status = Status.FAULT
+    report(core, issue, a, b, c, d)
+    return False
+
+
+@inline
+def exists(core: Core, buffer: int, scope: int) -> bool:
+    if 0 <= buffer < core.place_count and place_at(core.places, buffer).scope == scope:
+        return True
+    return fail(core, Issue.NO_BUFFER, buffer, 0, 0, 0)
+
+
+@jit
+def reach(core: Core, ins: Instruction, slot: int, nbytes: int, padded: bool) -> bool:
+    """Check that an operand may span that many bytes, and find its address."""
+    this = operand(ins, slot)
+    if not exists(core, this.buffer, this.scope):
+        return False
+    place, offset = place_at(core.places, this.buffer), this.offset
+    if (place.offset + offset) & (this.alignment - 1):
+        past = (place.offset + offset) & (this.alignment - 1)
+        return fail(core, Issue.ALIGNMENT, slot, this.buffer, offset, past)
+    if offset < 0 or offset > place.size - nbytes:
+        if offset < 0 or not padded or offset > (place.size + 31 & -32) - nbytes:
+            return fail(core, Issue.BOUNDS, slot, this.buffer, offset, nbytes)
+        report(core, Issue.PADDING, slot, this.buffer, offset, nbytes)
+    this.place = core.places + this.buffer * _PLACE_BYTES
+    this.address = place.address + offset
+    this.reach = this.run = this.period = nbytes
+    return True
+
+
+@inline
+def shadow_word(place: Place, offset: int) -> int:
+    return i64(place.shadow, place.size + 31 >> 5)[offset >> 5]
+
+
+@inline
+def byte_bits(start: int, stop: int, block: int) -> int:
+    """The bits of a block's shadow word that lie in a range of bytes."""
+    return (1 << min(stop - 32 * block, 32)) - (1 << max(start - 32 * block, 0))
+
+
+@jit
+def undefined(place: Place, start: int, nbytes: int) -> int:
+    """The origin of the first undefined byte in a range, or 0."""
+    if not place.tainted or nbytes <= 0:
+        return 0
+    stop = start + nbytes
+    first, count = start >> 5, (stop + 31 >> 5) - (start >> 5)
+    words, found = i64(place.shadow + 8 * first, count), 0
+    for i in range(count):
+        found |= words[i]
+    if found:
+        for i in range(count):
+            if words[i] & byte_bits(start, stop, first + i):
+                return words[i] >> 32
+    return 0
+
+
+@inline
+def _mark_block(place: Place, block: int, bits: int, origin: int) -> None:
+    words = i64(place.shadow, place.size + 31 >> 5)
+    if origin:
+        words[block] = origin << 32 | words[block] & ALL_BYTES | bits
+    else:
+        words[block] = words[block] & ~bits if words[block] & ALL_BYTES & ~bits else 0
+
+
+@jit
+def mark(place: Place, start: int, nbytes: int, origin: int) -> None:
+    """Make a range of bytes undefined since `origin`, or defined if that is 0."""
+    if nbytes <= 0 or not (origin or place.tainted):
+        return
+    place.tainted = 1
+    stop = start + nbytes
+    if start & 31:
+        _mark_block(place, start >> 5, byte_bits(start, stop, start >> 5), origin)
+    first, count = start + 31 >> 5, (stop >> 5) - (start + 31 >> 5)
+    if stop & 31 and count >= 0:
+        _mark_block(place, stop >> 5, byte_bits(start, stop, stop >> 5), origin)
+    words, word = i64(place.shadow + 8 * first, count), origin << 32 | ALL_BYTES if origin else 0
+    for i in range(count):
+        words[i] = word
+
+
+@jit
+def copy_shadow(dst: Place, to: int, src: Place, start: int, nbytes: int) -> None:
+    if not undefined(src, start, nbytes):
+        mark(dst, to, nbytes, 0)
+        return
+    done = 0
+    while done < nbytes:  # a block at a time where it is all alike, else a byte
+        word, bit = shadow_word(src, start + done), (start + done) & 31
+        step = min(32 - bit, nbytes - done) if word & ALL_BYTES in (0, ALL_BYTES) else 1
+        mark(dst, to + done, step, word >> 32 if word >> bit & 1 else 0)
+        done += step
+
+
+@jit
+def log(core: Core, buffer: int, start: int, stop: int, access: int) -> None:
+    """Note an access to global memory, for the checks that need all cores (see `coverage`)."""
+    place = place_at(core.places, buffer)
+    last = place.last_read if access == Access.READ else place.last_write
+    if last < core.log_length:
+        entry = log_at(core.log, last)
+        if (
+            entry.buffer == buffer
+            and entry.block == core.block
+            and entry.access == access
+            and entry.statement == core.statement
+            and entry.start <= start <= entry.stop
+        ):
+            entry.stop = max(entry.stop, stop)
+            return
+    entry = log_at(core.log, core.log_length)
+    entry.buffer, entry.block, entry.start, entry.stop = buffer, core.block, start, stop
+    entry.access, entry.statement = access, core.statement
+    if access == Access.READ:
+        place.last_read = core.log_length
+    else:
+        place.last_write = core.log_length
+    core.log_length += 1
+
+
+@jit
+def remember(place: Place, start: int, source: int, nbytes: int) -> None:
+    """Before bytes of global memory are overwritten, note whether that changes them."""
+    if place.history:
+        history = u8(place.history + start, nbytes)
+        old, new = u8(place.address + start, nbytes), u8(source, nbytes)
+        for i in range(nbytes):
+            again = History.REWRITTEN.value if old[i] == new[i] else History.CHANGED.value
+            history[i] = max(history[i], again) if history[i] else History.WRITTEN.value
+
+
+@jit
+def allocate(core: Core, buffer: int, offset: int, nbytes: int, origin: int) -> None:
+    """Place a buffer. With a negative origin, it keeps whatever is defined at that address."""
+    place = place_at(core.places, buffer)
+    scope = place.scope
+    if offset < 0 or nbytes < 0 or offset > core.memory_size[scope] - nbytes:
+        fail(core, Issue.CAPACITY, 0, buffer, offset, nbytes)
+    elif offset & 31 or scope == Scope.GM:
+        fail(core, Issue.ALIGNMENT, -1, buffer, offset, offset & 31)
+    else:
+        place.offset, place.size, place.tainted = offset, nbytes + 31 & -32, 1
+        place.address = core.memory[scope] + offset
+        place.shadow = core.memory_shadow[scope] + (offset >> 5) * 8
+        core.memory_peak[scope] = max(core.memory_peak[scope], offset + place.size)
+        core.settled_load = core.settled_store = -1
+        core.steps += nbytes >> 7
+        if origin > 0:
+            mark(place, 0, place.size, origin)
+            return
+        words = i64(place.shadow, place.size >> 5)
+        for i in range(place.size >> 5):
+            if words[i] >> 32 == 1:  # nothing has claimed these bytes yet
+                words[i] = -origin << 32 | words[i] & ALL_BYTES

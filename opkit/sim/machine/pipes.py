@@ -1,0 +1,247 @@
+"""The happens-before model. It gives the cycle counts, the pipe races and the deadlocks.
+
+`core.clocks[p, q]` is the cycle up to which pipe q's work is sure to be done before pipe p's next
+instruction. That instruction starts at the largest of them. A flag or a queue carries one pipe's
+row to another; automatic synchronisation raises an entry wherever memory needs it.
+"""
+
+from __future__ import annotations
+
+from opkit.sim.machine.memory import fail, mark, report
+from opkit.sim.machine.native import (
+    Core,
+    Instruction,
+    Operand,
+    Row,
+    access_at,
+    event_at,
+    flag_at,
+    i64,
+    inline,
+    jit,
+    operand,
+    place_at,
+    queue_at,
+    times_at,
+)  # fmt: skip
+from opkit.sim.records import (
+    EVENT_IDS,
+    MAX_ACCESSES,
+    PIPE_SLOTS,
+    Issue,
+    Name,
+    Pipe,
+    Scope,
+    Slot,
+    Status,
+    Step,
+)  # fmt: skip
+
+S = Pipe.S.value  # the scalar pipe issues everything, so what it knows, all later work knows
+
+
+@inline
+def ready(core: Core, pipe: int) -> int:
+    """The cycle at which a pipe can start what is issued now."""
+    start = 0
+    for other in range(PIPE_SLOTS):
+        known = max(core.clocks[pipe, other], core.clocks[S, other])
+        core.clocks[pipe, other] = known
+        start = max(start, known)
+    return start
+
+
+@jit
+def record(core: Core, pipe: int, start: int, end: int, buffer: int, low: int, high: int) -> bool:
+    """Add an event to the trace, if there is room. A negative range stands for a read."""
+    core.event_count += 1
+    if core.event_count > core.event_limit:
+        return False
+    if core.event_count == core.event_limit and core.stops_at_event_limit:
+        core.status = Status.PAUSED
+    event = event_at(core.events, core.event_count - 1)
+    event.block, event.statement, event.pipe = core.block, core.statement, pipe
+    event.issued, event.start, event.end = min(core.clocks[S, S], start), start, end
+    for slot in range(4):
+        event.buffer[slot] = -1
+        event.low[slot] = event.high[slot] = 0
+    slot = 1 if high < 0 else 0
+    event.buffer[slot], event.low[slot], event.high[slot] = buffer, abs(low), abs(high)
+    return True
+
+
+@jit
+def _interleaved(this: Operand, low: int, high: int, run: int, period: int) -> bool:
+    """Whether a strided access passes through the gaps of another."""
+    for start in range(low, high, max(period, 1)):
+        first, last = max(start - this.address, 0), min(start + run - this.address, this.reach)
+        pitch = max(this.period, 1)
+        if first < last and (first % pitch < this.run or first // pitch != (last - 1) // pitch):
+            return False
+    return True
+
+
+@inline
+def _order(core: Core, ins: Instruction, this: Operand) -> None:
+    """Wait for earlier accesses that conflict with this one, or report a race, and list it."""
+    pipe, low, high = ins.pipe, this.address, this.address + this.reach
+    dense, spare = this.run >= this.period, -1
+    for i in range(core.access_count):
+        old = access_at(core.accesses, i)
+        if old.high <= low or high <= old.low:
+            continue
+        if (
+            (this.writes or old.writes)
+            and old.pipe != pipe
+            and old.end > core.clocks[pipe, old.pipe]
+        ):
+            if ins.auto_sync:
+                core.clocks[pipe, old.pipe] = old.end
+            elif not _interleaved(this, old.low, old.high, old.run, old.period):
+                kinds = 2 * old.writes + this.writes
+                report(core, Issue.PIPE_RACE, kinds, this.buffer, old.statement, old.pipe)
+        # Whatever conflicts with the old access conflicts with this one, which comes later.
+        stands_in = this.writes or (old.pipe == pipe and not old.writes)
+        alike = old.low == low and old.run == this.run and old.period == this.period
+        if stands_in and low <= old.low and old.high <= high and (dense or alike):
+            old.high = old.end = 0
+            spare = i
+    if spare < 0:
+        spare = core.access_count
+        oldest = 2**62 if spare == MAX_ACCESSES else 1  # an empty entry, else a new one
+        for i in range(core.access_count):
+            if access_at(core.accesses, i).end < oldest:
+                spare, oldest = i, access_at(core.accesses, i).end
+        core.access_count = max(core.access_count, spare + 1)
+    new = access_at(core.accesses, spare)
+    new.low, new.high, new.run, new.period = low, high, this.run, this.period
+    new.pipe, new.writes, new.statement, new.end = pipe, this.writes, core.statement, 2**61
+    this.access = spare
+
+
+@jit
+def retire(core: Core, ins: Instruction, cycles: int) -> None:
+    """Put an instruction on its pipe's timeline, after what its operands depend on."""
+    pipe = ins.pipe
+    ready(core, pipe)
+    for slot in range(ins.operands - 1, -1, -1):  # the destination last
+        this = operand(ins, slot)
+        this.access = -1
+        if this.reach and (this.scope != Scope.GM or place_at(this.place, 0).shared):
+            _order(core, ins, this)
+    start = ready(core, pipe)
+    end = core.clocks[pipe, pipe] = start + cycles
+    for slot in range(ins.operands):
+        if operand(ins, slot).access >= 0:
+            access_at(core.accesses, operand(ins, slot).access).end = end
+    ins.busy += cycles
+    times_at(core.times, core.block).busy[pipe] += cycles
+    core.settled_load = core.settled_store = -1
+    if core.event_limit and record(core, pipe, start, end, -1, 0, 0):
+        event = event_at(core.events, core.event_count - 1)
+        for slot in range(ins.operands if ins.operands <= 4 else 2):
+            this = operand(ins, slot)
+            if this.reach:
+                event.buffer[slot] = this.buffer
+                event.low[slot], event.high[slot] = this.offset, this.offset + this.reach
+
+
+@jit
+def settle(core: Core, buffer: int, writes: bool) -> None:
+    """Stall the scalar unit until it may touch a buffer. That is automatic in every front end."""
+    place = place_at(core.places, buffer)
+    for i in range(core.access_count):
+        old = access_at(core.accesses, i)
+        if (
+            old.low < place.address + place.size
+            and place.address < old.high
+            and (writes or old.writes)
+        ):
+            core.clocks[S, old.pipe] = max(core.clocks[S, old.pipe], old.end)
+    core.clocks[S, S] = ready(core, S)
+
+
+@jit
+def drain(core: Core) -> None:
+    """Stall the scalar unit until every pipe is idle."""
+    for pipe in range(PIPE_SLOTS):
+        core.clocks[S, pipe] = core.clocks[pipe, pipe]
+    core.clocks[S, S] = ready(core, S)
+    core.access_count = 0
+
+
+@jit
+def flag(core: Core, ins: Instruction) -> None:
+    source, target = ins.src_pipe, ins.dst_pipe
+    index = (source * PIPE_SLOTS + target) * EVENT_IDS + ins.event_id
+    this = flag_at(core.flags, index)
+    if ins.name == Name.SET_FLAG:
+        if this.count:
+            report(core, Issue.UNPAIRED, index, this.statement, 0, 0)
+        pipe, change = source, 1
+        this.statement = core.statement
+        start = end = ready(core, source)
+        for other in range(PIPE_SLOTS):
+            this.clock[other] = core.clocks[source, other]
+    elif this.count:
+        pipe, change = target, -1
+        start = ready(core, target)
+        for other in range(PIPE_SLOTS):
+            core.clocks[target, other] = max(core.clocks[target, other], this.clock[other])
+        end = ready(core, target)
+        core.clocks[S, S] = ready(core, S)
+    else:
+        fail(core, Issue.DEADLOCK, index, 0, 0, 0)
+        return
+    this.count += change
+    core.flags_set += change
+    if core.event_limit:
+        record(core, pipe, max(start, end), end, -1, 0, 0)
+
+
+@jit
+def queue_step(core: Core, row: Row) -> None:
+    """A buffer goes round: free, allocated, enqueued, dequeued. Its clock goes with it."""
+    queue, word = queue_at(core.queues, row.a), i64(core.words + 8 * row.dst, 1)
+    step, chosen = row.step, -1
+    takes = step == Step.ALLOC_TENSOR or step == Step.DEQUE
+    if takes:  # the buffer that has waited longest
+        wanted = Slot.FREE if step == Step.ALLOC_TENSOR else Slot.ENQUEUED
+        for buffer in range(queue.first, queue.first + queue.count):
+            place = place_at(core.places, buffer)
+            if place.state == wanted and (
+                chosen < 0 or place.turn < place_at(core.places, chosen).turn
+            ):
+                chosen = buffer
+    elif queue.first <= word[0] < queue.first + queue.count:
+        state = place_at(core.places, word[0]).state
+        full = step == Step.ENQUE and queue.length >= queue.depth
+        if (state == Slot.ALLOCATED or state == Slot.DEQUEUED) and not full:
+            chosen = word[0]
+    if chosen < 0:
+        fail(core, Issue.QUEUE, 0, word[0], 0, 0)
+        return
+
+    place = place_at(core.places, chosen)
+    pipe = queue.producer if step == Step.ALLOC_TENSOR or step == Step.ENQUE else queue.consumer
+    if takes:
+        word[0] = chosen
+        for other in range(PIPE_SLOTS):
+            core.clocks[pipe, other] = max(core.clocks[pipe, other], place.clock[other])
+    else:
+        queue.turn += 1
+        place.turn = queue.turn
+        for other in range(PIPE_SLOTS):
+            place.clock[other] = max(core.clocks[pipe, other], core.clocks[S, other])
+    if step == Step.ALLOC_TENSOR:
+        place.state = Slot.ALLOCATED
+        mark(place, 0, place.size, row.b)
+        core.steps += place.size >> 7
+    elif step == Step.FREE_TENSOR:
+        place.state = Slot.FREE
+    else:
+        place.state = Slot.DEQUEUED if takes else Slot.ENQUEUED
+        queue.length += -1 if takes else 1
+    if core.event_limit:
+        now = core.clocks[S, S]
+        record(core, S, now, now, chosen, 0, 0)

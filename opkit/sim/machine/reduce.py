@@ -1,0 +1,175 @@
+"""Reductions. Sums are pairwise trees that round to the operand's dtype at every step."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from opkit.sim.machine import lanes as lane
+from opkit.sim.machine import maths
+from opkit.sim.machine.batch import (
+    ORIGINS,
+    PARTIALS,
+    POSITIONS,
+    RAW_RESULT,
+    RESULT,
+    A,
+    B,
+    active,
+    fetch,
+    limit,
+    prepare_mask,
+    reach_lanes,
+    spread,
+)  # fmt: skip
+from opkit.sim.machine.memory import mark, reach, undefined
+from opkit.sim.machine.native import (
+    Core,
+    Instruction,
+    bits_of,
+    f32,
+    i32,
+    inline,
+    jit,
+    move_bytes,
+    operand,
+    place_at,
+    popcount,
+)  # fmt: skip
+from opkit.sim.machine.vector import MIN_CYCLES
+from opkit.sim.records import CHUNK, Form, Name, Type
+
+
+@jit
+def _add_pairs(core: Core, dtype: int, values: int, n: int, defined: bool) -> None:
+    """Replace an even number of values by the sums of neighbours."""
+    spare, half = core.scratch + RESULT, n // 2
+    out, a = f32(spare, half), f32(values, n)
+    for i in range(half):
+        out[i] = a[2 * i] + a[2 * i + 1]
+    if not lane.all_finite(spare, dtype, half):
+        for i in range(half):
+            finite = max(abs(a[2 * i]), abs(a[2 * i + 1])) < math.inf
+            out[i] = limit(core, out[i], dtype, defined and finite)
+    if dtype == Type.FLOAT16:
+        lane.store_floats(core.scratch + RAW_RESULT, dtype, half, spare)
+        lane.load_floats(core.scratch + RAW_RESULT, dtype, half, values)
+    else:
+        move_bytes(values, spare, 4 * half)
+
+
+@jit
+def _extreme(values: int, start: int, n: int, largest: bool) -> int:
+    """The position of the first largest or smallest of n values. A NaN beats every number."""
+    a, best = f32(values, start + n), start
+    for i in range(start, start + n):
+        if a[i] != a[i]:
+            return i
+        if a[i] > a[best] if largest else a[i] < a[best]:
+            best = i
+    return best
+
+
+@jit
+def _write(ins: Instruction, offset: int, value: float, index: int, origin: int) -> None:
+    """One result, followed by its index as raw bits unless that is negative."""
+    dst = operand(ins, 0)
+    maths.write_element(dst.address + offset, dst.dtype, bits_of(value))
+    if index >= 0:
+        unsigned = Type.UINT16 if dst.size == 2 else Type.UINT32
+        maths.write_element(dst.address + offset + dst.size, unsigned, index)
+    mark(place_at(dst.place, 0), dst.offset + offset, dst.size * (2 if index >= 0 else 1), origin)
+
+
+@inline
+def _sum_partials(core: Core, dtype: int, count: int, defined: bool) -> float:
+    values = f32(core.scratch + PARTIALS, count + 1)
+    if core.sums_in_order:  # within each run of 255 repeats
+        for i in range(count):
+            total = values[i] + values[i // 255] if i % 255 else values[i]
+            finite = max(abs(values[i]), abs(values[i // 255])) < math.inf
+            values[i // 255] = limit(core, total, dtype, defined and finite)
+        count = (count + 254) // 255
+    while count > 1:
+        values[count] = -0.0
+        count = (count + 1) // 2
+        _add_pairs(core, dtype, core.scratch + PARTIALS, 2 * count, defined)
+    return values[0]
+
+
+@jit
+def reduce(core: Core, ins: Instruction) -> int:
+    """Returns the cycles taken."""
+    total, lanes, name = prepare_mask(core, ins), ins.lanes, ins.name
+    if not total or not reach_lanes(core, ins, 1, total):
+        return 0
+    dst, src, whole = operand(ins, 0), operand(ins, 1), ins.form == Form.REDUCE_ALL
+    adds = name in (Name.VCADD, Name.VCGADD, Name.VCPADD, Name.VEC_REDUCE_ADD)
+    largest = name in (Name.VCMAX, Name.VCGMAX, Name.VEC_REDUCE_MAX)
+    by_block = name in (Name.VCGADD, Name.VCGMAX, Name.VCGMIN)
+    group = 2 if name == Name.VCPADD else lanes // 8 if by_block else lanes
+    indexed = ins.index != 0 and not adds and not by_block
+    each = dst.size * (2 if indexed else 1)  # bytes of one result
+    repeats, pitch = (total + lanes - 1) // lanes, lanes // group * each * dst.rep_stride
+    last = (repeats - 1) * pitch + ((total - 1) % lanes // group + 1) * each
+    earlier = (repeats - 2) * pitch + ((core.width - 1) // group + 1) * each if repeats > 1 else 0
+    if not reach(core, ins, 0, each if whole else max(last, earlier), False):
+        return 0
+    if whole and not reach(core, ins, 3, repeats * dst.size * (1 if adds else 2), False):
+        return 0
+    suspect = undefined(place_at(src.place, 0), src.offset, src.reach) != 0
+    overlaps = src.address < dst.address + dst.reach and dst.address < src.address + src.reach
+    batch = lanes if overlaps else CHUNK
+    solid = popcount(core.mask_low) + popcount(core.mask_high) == lanes
+    neutral = np.float32(-0.0 if adds else -math.inf if largest else math.inf)
+    values, origins = f32(core.scratch + A, CHUNK), i32(core.scratch + ORIGINS, CHUNK)
+    partials, positions = (
+        f32(core.scratch + PARTIALS, repeats),
+        i32(core.scratch + POSITIONS, repeats),
+    )
+    any_origin = 0
+
+    for start in range(0, total, batch):
+        first, n = start // lanes, min(batch, total - start)
+        padded = (n + lanes - 1) // lanes * lanes
+        n -= max((n - 1) % lanes + 1 - core.width, 0)
+        loaded = lane.load_floats(fetch(core, ins, 1, first, n), src.dtype, n, core.scratch + B)
+        move_bytes(core.scratch + A, loaded, 4 * n)
+        for i in range(n if solid else 0, padded):
+            if i >= n or not active(core, i & lanes - 1, 1):
+                values[i] = neutral
+        tainted = False
+        if suspect:
+            for i in range(padded):
+                origins[i] = 0
+            tainted = spread(core, ins, 1, first, n, core.scratch + ORIGINS)
+        width = padded
+        while adds and width * group > padded:
+            _add_pairs(core, src.dtype, core.scratch + A, width, not tainted)
+            width //= 2
+        for at in range(0, n, group):
+            repeat, origin = first + at // lanes, 0
+            if group < lanes and not active(core, at & lanes - 1, group):
+                continue
+            for i in range(at, at + group if tainted else at):
+                origin = max(origin, origins[i])
+            best = at // group if adds else _extreme(core.scratch + A, at, group, largest)
+            if whole:
+                partials[repeat], positions[repeat] = values[best], start + best
+                any_origin = max(any_origin, origin)
+            else:
+                offset = repeat * pitch + (at & lanes - 1) // group * each
+                _write(ins, offset, values[best], best - at if indexed else -1, origin)
+
+    if whole:
+        work = operand(ins, 3)
+        mark(place_at(work.place, 0), work.offset, work.reach, ins.origin)
+        if adds:
+            _write(ins, 0, _sum_partials(core, src.dtype, repeats, not any_origin), -1, any_origin)
+        else:
+            best = _extreme(core.scratch + PARTIALS, 0, repeats, largest)
+            _write(ins, 0, partials[best], positions[best] if indexed else -1, any_origin)
+    core.steps += total
+    core.operations += total
+    return max(MIN_CYCLES, ins.cycles * (repeats + (repeats + lanes - 1) // lanes * whole))

@@ -1,0 +1,250 @@
+"""Element-wise vector instructions: arithmetic, conversion, comparison and selection."""
+
+from __future__ import annotations
+
+from opkit.sim.machine import lanes as lane
+from opkit.sim.machine import maths
+from opkit.sim.machine.batch import (
+    OLD,
+    ORIGINS,
+    RAW_RESULT,
+    RESULT,
+    A,
+    B,
+    active,
+    check_overlap,
+    fetch,
+    is_contiguous,
+    limit_lanes,
+    log2,
+    prepare_mask,
+    reach_lanes,
+    scatter,
+    spread,
+)  # fmt: skip
+from opkit.sim.machine.memory import mark, reach, undefined
+from opkit.sim.machine.native import (
+    Core,
+    Instruction,
+    f32,
+    float_of,
+    i32,
+    i64,
+    inline,
+    jit,
+    operand,
+    place_at,
+    popcount,
+    u8,
+)  # fmt: skip
+from opkit.sim.records import CHUNK, Form, Round, Type
+
+MIN_CYCLES = 6
+
+
+@inline
+def _broadcast_scalar(core: Core, ins: Instruction, n: int) -> None:
+    """Put the scalar in every lane of the second source."""
+    target, word = core.scratch + B, ins.scalar
+    if ins.form == Form.FILL or ins.form == Form.SELECT:  # these move bits, whatever they mean
+        maths.write_element(target, ins.source, word)
+        word = i64(target, 1)[0]
+    elif ins.source <= Type.FLOAT32:
+        for i in range(n):
+            f32(target, n)[i] = float_of(word)
+        return
+    for i in range(n):
+        i64(target, n)[i] = word
+
+
+@inline
+def _as_integers(dtype: int) -> int:
+    return (
+        Type.INT16.value
+        if dtype == Type.FLOAT16
+        else Type.INT32.value
+        if dtype == Type.FLOAT32
+        else dtype
+    )
+
+
+@inline
+def _source(core: Core, ins: Instruction, slot: int, first: int, n: int, spare: int) -> int:
+    """An operand's lanes as float32 or int64. A missing one is the scalar."""
+    this = operand(ins, slot)
+    if not this.size:
+        return core.scratch + B
+    raw = fetch(core, ins, slot, first, n)
+    if this.dtype <= Type.FLOAT32 and ins.form != Form.SELECT:
+        return lane.load_floats(raw, this.dtype, n, core.scratch + spare)
+    return lane.load_integers(raw, _as_integers(this.dtype), n, core.scratch + spare)
+
+
+@jit
+def _pack_bits(core: Core, ins: Instruction, first: int, n: int, tainted: bool) -> None:
+    """A byte of bits is undefined only if all its lanes are, so spare lanes raise no alarm."""
+    dst = operand(ins, 0)
+    place, start = place_at(dst.place, 0), dst.offset + (first * ins.lanes >> 3)
+    origins = i32(core.scratch + ORIGINS, n)
+    count = n + 7 >> 3
+    mark(place, start, count, 0)
+    for byte in range(count):
+        bits = active(core, 8 * byte & ins.lanes - 1, min(8, n - 8 * byte))
+        # The multiplication gathers the low bits of eight bytes into the top one.
+        eight = i64(core.scratch + RESULT, count)[byte] & 0x0101010101010101
+        u8(place.address + start, count)[byte] = eight * 0x0102040810204080 >> 56 & bits
+        if tainted and bits:
+            known, origin = False, 0
+            for i in range(8):
+                if bits >> i & 1:
+                    origin = origins[8 * byte + i]
+                    known |= origin == 0
+            if not known:
+                mark(place, start + byte, 1, origin)
+
+
+@jit
+def _select(
+    core: Core, ins: Instruction, first: int, n: int, a: int, b: int, scalar_origin: int
+) -> bool:
+    """Only the chosen source passes on its undefinedness. Returns whether any lane has it."""
+    sel, out = operand(ins, 3), i64(core.scratch + RESULT, n)
+    origins, others = i32(core.scratch + ORIGINS, n), i32(core.scratch + OLD, n)
+    place, bits = place_at(sel.place, 0), u8(sel.address, sel.reach)
+    for i in range(n):
+        origins[i], others[i] = 0, scalar_origin
+    tainted = spread(core, ins, 1, first, n, core.scratch + ORIGINS) or scalar_origin != 0
+    if operand(ins, 2).size:
+        tainted |= spread(core, ins, 2, first, n, core.scratch + OLD)
+    unsure = undefined(place, sel.offset, sel.reach) != 0
+    start, wrap = (first * ins.lanes, -1) if ins.mode else (0, ins.lanes - 1)
+    for i in range(n):
+        index = min(start + i & wrap, 8 * sel.reach - 1)
+        chosen = bits[index >> 3] >> (index & 7) & 1
+        out[i] = (i64(a, n)[i] & -chosen) | (i64(b, n)[i] & ~-chosen)
+        if tainted and not chosen:
+            origins[i] = others[i]
+        if unsure:
+            origins[i] = undefined(place, sel.offset + (index >> 3), 1) or origins[i]
+    core.steps += n
+    return tainted or unsure
+
+
+@inline
+def _check_operands(core: Core, ins: Instruction, total: int) -> int:
+    """Returns how many lanes may go in one batch, or 0 after a fault."""
+    dst, batch = operand(ins, 0), CHUNK
+    if ins.form == Form.COMPARE:
+        if not reach(core, ins, 0, total + 7 >> 3, False):
+            return 0
+    elif not reach_lanes(core, ins, 0, total):
+        return 0
+    bits = total if ins.mode else core.width
+    if ins.form == Form.SELECT and not reach(core, ins, 3, bits + 7 >> 3, False):
+        return 0
+    # Whether each repeat of the destination lies beyond the one before.
+    apart = total <= ins.lanes or (
+        dst.blk_stride == 1 and 32 * dst.rep_stride >= core.width * dst.size
+    )
+    if ins.reads_dst and not apart:
+        batch = ins.lanes
+    for slot in range(1, 3):
+        src = operand(ins, slot)
+        if not src.size:
+            continue
+        if not reach_lanes(core, ins, slot, total):
+            return 0
+        if src.address < dst.address + dst.reach and dst.address < src.address + src.reach:
+            alike = src.blk_stride == dst.blk_stride and src.rep_stride == dst.rep_stride
+            if not (apart and alike and src.address == dst.address and src.size == dst.size):
+                batch = ins.lanes
+                if ins.form != Form.COMPARE and not check_overlap(core, ins, slot, total):
+                    return 0
+    return batch
+
+
+@inline
+def _compute(
+    core: Core, ins: Instruction, first: int, n: int, a: int, b: int, target: int, tainted: bool
+) -> None:
+    """Work out a batch, and store it at the target in the result's dtype."""
+    result, floats = core.scratch + RESULT, ins.source <= Type.FLOAT32
+    if ins.result > Type.FLOAT32:
+        if floats:
+            lane.floats_to_integers(ins.round_mode, ins.result, n, result, a)
+        else:
+            lane.integer_operation(ins.name, n, result, a, b)
+        lane.store_integers(target, operand(ins, 0).size, n, result)
+        return
+    old = _source(core, ins, 0, first, n, OLD) if ins.reads_dst else a
+    if not floats:
+        lane.integers_to_floats(ins.scale, n, result, a)
+        a = b = old = result
+    elif ins.form == Form.CONVERT and (ins.round_mode > Round.ROUND or ins.source == ins.result):
+        lane.round_floats(ins.round_mode, ins.result, n, result, a)
+    else:
+        if (
+            ins.result == Type.FLOAT32
+            and min(abs(target - a), abs(target - b), abs(target - old)) >= 4 * n
+        ):
+            result = target
+        lane.float_operation(ins.name, n, result, a, b, old)
+    if not lane.all_finite(result, ins.result, n):
+        limit_lanes(core, ins, n, result, a, b, old, tainted)
+    lane.store_floats(target, ins.result, n, result)
+
+
+@jit
+def elementwise(core: Core, ins: Instruction, scalar_origin: int) -> int:
+    """Returns the cycles taken."""
+    total, lanes, form, dst = prepare_mask(core, ins), ins.lanes, ins.form, operand(ins, 0)
+    batch = _check_operands(core, ins, total) if total else 0
+    if not batch:
+        return 0
+    two = form == Form.BINARY or operand(ins, 2).size != 0
+    scalar = not two and form != Form.UNARY and form != Form.CONVERT
+    if scalar:
+        _broadcast_scalar(core, ins, min(total, CHUNK))
+    suspect = scalar_origin != 0
+    for slot in range(0 if ins.reads_dst else 1, 3):
+        this = operand(ins, slot)
+        if this.size and undefined(place_at(this.place, 0), this.offset, this.reach):
+            suspect = True
+    solid = popcount(core.mask_low) + popcount(core.mask_high) == min(total, lanes)
+    direct = solid and is_contiguous(dst, lanes, total)
+
+    for start in range(0, total, batch):
+        first, n = start >> log2(lanes), min(batch, total - start)
+        n -= max((n - 1 & lanes - 1) + 1 - core.width, 0)  # stop at the last active lane
+        tainted = scalar_origin != 0
+        if suspect and form != Form.SELECT:
+            for i in range(n):
+                i32(core.scratch + ORIGINS, n)[i] = scalar_origin
+            for slot in range(0 if ins.reads_dst else 1, 3):
+                if operand(ins, slot).size:
+                    tainted |= spread(core, ins, slot, first, n, core.scratch + ORIGINS)
+        a = _source(core, ins, 1, first, n, A)
+        b = _source(core, ins, 2, first, n, B) if two or scalar else a
+        if form == Form.COMPARE:
+            lane.compare(ins.relation, ins.source <= Type.FLOAT32, n, core.scratch + RESULT, a, b)
+            _pack_bits(core, ins, first, n, tainted)
+            continue
+        if form == Form.SELECT:
+            tainted = _select(core, ins, first, n, a, b, scalar_origin)
+        in_place = direct and not tainted
+        target = dst.address + start * dst.size if in_place else core.scratch + RAW_RESULT
+        if form == Form.FILL or form == Form.SELECT:
+            lane.store_integers(
+                target, dst.size, n, a if form == Form.FILL else core.scratch + RESULT
+            )
+        else:
+            _compute(core, ins, first, n, a, b, target, tainted)
+        if in_place:
+            mark(place_at(dst.place, 0), dst.offset + start * dst.size, n * dst.size, 0)
+        else:
+            scatter(core, ins, first, n, target, tainted)
+            core.steps += n * 2 if tainted else n >> 3
+    core.steps += total >> 3
+    repeats = total + lanes - 1 >> log2(lanes)
+    core.operations += total if solid else repeats * core.width
+    return max(MIN_CYCLES, ins.cycles * repeats)

@@ -1,0 +1,60 @@
+"""Global memory: the arrays of one launch, and what is known about each of their bytes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opkit.chips import BLOCK
+
+ALL_BYTES = 0xFFFFFFFF
+
+
+def allocate(count: int, dtype: Any, zeroed: bool = True) -> np.ndarray:
+    """All memory that the interpreter is handed comes from here, so that tests can fence it."""
+    return (np.zeros if zeroed else np.empty)(count, dtype)
+
+
+def address(array: np.ndarray | None) -> int:
+    return 0 if array is None else array.__array_interface__["data"][0]
+
+
+def undefined_bytes(shadow: np.ndarray) -> np.ndarray:
+    """Shadow words as one flag for each byte."""
+    masks = (shadow & ALL_BYTES).astype("<u4")
+    return np.unpackbits(masks.view(np.uint8), bitorder="little").view(bool)
+
+
+def masked(data: np.ndarray, undefined: np.ndarray, dtype: str) -> np.ma.MaskedArray:
+    """A copy of some bytes as elements, masked where any byte is undefined."""
+    size = np.dtype(dtype).itemsize
+    whole = len(data) // size * size
+    return np.ma.MaskedArray(
+        data[:whole].copy().view(dtype), undefined[:whole].reshape(-1, size).any(axis=1)
+    )
+
+
+@dataclass
+class Tensor:
+    """One buffer in global memory."""
+
+    array: np.ndarray
+    written: bool = False
+    shared: bool = False  # read as well as written
+    must_fill: bool = False  # an output with nothing in it yet
+    origin: int = 0  # not 0 if reading it before it is written gives undefined values
+    shadow: np.ndarray | None = None
+    history: np.ndarray | None = None
+
+    @property
+    def bytes(self) -> np.ndarray:
+        return self.array.reshape(-1).view(np.uint8)
+
+    def prepare(self, with_history: bool) -> None:
+        """Untouched pages of zeros cost nothing, so a clean run does not pay for these."""
+        if self.written or self.origin:
+            self.shadow = allocate(-(-self.array.nbytes // BLOCK), np.int64)
+            if self.origin:
+                self.shadow[:] = self.origin << 32 | ALL_BYTES
+        if self.written and with_history:
+            self.history = allocate(self.array.nbytes, np.uint8)

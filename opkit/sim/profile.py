@@ -1,0 +1,133 @@
+"""Where a run's modelled cycles went. It counts everything, however long the trace would be."""
+
+from collections import Counter
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from opkit.errors import Line
+from opkit.ir import nodes
+from opkit.ir.faults import memory_size
+from opkit.ir.table import PIPES, SCOPES
+from opkit.sim.launch import Launch
+from opkit.sim.records import INSTRUCTION, ROW, Step
+
+_BUSY = (INSTRUCTION.names or ()).index("busy")
+_WORK = {
+    "S": "scalar work", "V": "vector arithmetic", "M": "the cube", "MTE1": "feeding the cube",
+    "MTE2": "copying in", "MTE3": "copying out", "FIX": "copying the cube's results out",
+}  # fmt: skip
+
+
+class LineCost(NamedTuple):
+    line: Line
+    executions: int
+    cycles: int  # on whichever pipes it uses, summed over all cores
+
+
+def total_cycles(block_cycles: np.ndarray, cores: int) -> int:
+    """More blocks than cores take turns: block b runs on core b % cores."""
+    if len(block_cycles) <= cores:
+        return int(block_cycles.max())
+    return int(np.bincount(np.arange(len(block_cycles)) % cores, block_cycles).max())
+
+
+class Profile:
+    def __init__(self, launch: Launch, cores: int) -> None:
+        self._launch = launch
+        self._cores = cores
+        self.chip = launch.assembler.chip
+        self.block_cycles = launch.times["cycles"]
+        self.busy = launch.times["busy"][:, : len(PIPES)]  # cycles, by block and pipe
+        self.cycles = total_cycles(self.block_cycles, cores)
+        self.microseconds = self.cycles / self.chip.mhz
+        elapsed = max(int(self.block_cycles.sum()), int(self.busy.sum(axis=0).max()), 1)
+        self.pipes = {pipe: int(self.busy[:, i].sum()) / elapsed for i, pipe in enumerate(PIPES)}
+        self.bound = max(PIPES, key=self.pipes.__getitem__)
+        states = [core.state for core in launch.cores]
+        self.bytes_moved = sum(int(state["bytes_moved"]) for state in states)
+        self.operations = sum(int(state["operations"]) for state in states)
+        peaks = np.max([state["memory_peak"] for state in states] or [[0] * 8], axis=0)
+        self.memory = {scope: int(peaks[i]) for i, scope in enumerate(SCOPES) if peaks[i]}
+
+    @cached_property
+    def lines(self) -> list[LineCost]:
+        """The costliest first."""
+        assembler = self._launch.assembler
+        cycles: Counter[Line] = Counter()
+        runs: Counter[int] = Counter()
+        for core in self._launch.cores:
+            rows = core.tables["code"][: len(assembler.code)].view(ROW)
+            counts = {}
+            for step, index, executions in rows[["step", "statement", "executions"]].tolist():
+                if index >= 0 and executions:
+                    cycles[assembler.statements[index].line] += executions
+                    if step != Step.NEXT:
+                        counts[index] = max(counts.get(index, 0), executions)
+            runs.update(counts)
+            for index, word in assembler.records.items():
+                if index in counts:
+                    cycles[assembler.statements[index].line] += int(
+                        core.tables["words"][word + _BUSY]
+                    )
+        executed: Counter[Line] = Counter()
+        for index, count in runs.items():
+            line = assembler.statements[index].line
+            executed[line] = max(executed[line], count)
+        return [LineCost(line, executed[line], cost) for line, cost in cycles.most_common()]
+
+    def _copy_size(self) -> float:
+        """The mean bytes of a copy to or from global memory."""
+        assembler, copies = self._launch.assembler, 0
+        for core in self._launch.cores:
+            rows = core.tables["code"][: len(assembler.code)].view(ROW)
+            for index, count in rows[rows["step"] == Step.INSTR][
+                ["statement", "executions"]
+            ].tolist():
+                instr = assembler.statements[index]
+                if isinstance(instr, nodes.Instr):
+                    copies += count * any(ref.scope == "GM" for ref in instr.operands.values())
+        return self.bytes_moved / max(copies, 1)
+
+    @cached_property
+    def advice(self) -> str:
+        blocks, share, work = len(self.block_cycles), self.pipes[self.bound], _WORK[self.bound]
+        lead = f"{self.bound} ({work}) is busy {share:.0%} of the time"
+        if 2 * blocks <= self._cores and self.cycles > 3000:
+            return f"{lead}, on only {blocks} of {self._cores} cores: split the work over more."
+        if self.block_cycles.max() > 1.5 * self.block_cycles.mean() and self.cycles > 3000:
+            return f"{lead}, and one core takes far longer than most: share the work out evenly."
+        if self.cycles <= 1500:
+            return f"{lead}; the run is so short that start-up latency is most of it."
+        if self.bound in ("MTE2", "MTE3") and (size := self._copy_size()) < 4096:
+            return f"{lead}, and each copy of about {size:,.0f} bytes is mostly latency: use larger tiles."
+        if share < 0.8 and sum(self.pipes.values()) < 1.1:
+            return f"{lead}, and the pipes take turns: double-buffer several tiles so that they overlap."
+        if self.bound in ("MTE2", "MTE3", "FIX"):
+            return f"{lead}: the kernel is bound by memory, so only moving fewer bytes helps much."
+        if self.bound == "S":
+            return f"{lead}: replace work on single elements with vector instructions."
+        return f"{lead}: look for fewer or cheaper instructions at {self.lines[0].line}."
+
+    def __str__(self) -> str:
+        text = [
+            f"{self.cycles:,} modelled cycles ({self.microseconds:,.1f} us on {self.chip.name}), "
+            f"{len(self.block_cycles)} block(s) of {self.block_cycles.min():,} to "
+            f"{self.block_cycles.max():,} cycles",
+            "Busy: "
+            + ", ".join(f"{pipe} {share:.0%}" for pipe, share in self.pipes.items() if share),
+            *(
+                f"{scope}: {used:,} of {memory_size(self.chip, scope):,} bytes"
+                for scope, used in self.memory.items()
+            ),
+            f"{'cycles':>12} {'runs':>9}  source",
+            *(
+                f"{c.cycles:>12,} {c.executions:>9,}  {c.line}: {c.line.text}"
+                for c in self.lines[:8]
+            ),
+            self.advice,
+        ]
+        return "\n".join(text)
+
+    __repr__ = __str__

@@ -1,0 +1,131 @@
+"""The records and codes that Python and the compiled interpreter share.
+
+Fields are 64-bit integers unless a type is given. Those that hold an address say so.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from opkit.ir import table
+from opkit.ir.dtypes import SIZES
+from opkit.ir.expr import ARITY, RELATIONS
+
+
+def _codes(name: str, words: Any) -> Any:
+    members = [word.upper().replace("-", "_") for word in dict.fromkeys(words)]
+    return IntEnum(name, members, start=0)
+
+
+def _record(names: str, **others: Any) -> np.dtype:
+    return np.dtype([*((name, "i8") for name in names.split()), *others.items()], align=True)
+
+
+Type = _codes("Type", SIZES)  # the floats come first
+Pipe = _codes("Pipe", table.PIPES)
+Scope = _codes("Scope", table.SCOPES)
+Round = _codes("Round", table.ROUND_MODES)
+Mask = _codes("Mask", table.MASK_MODES)
+Name = _codes("Name", table.INSTRUCTIONS)
+Form = _codes("Form", (row.form.name for row in table.INSTRUCTIONS.values()))
+Relation = _codes("Relation", RELATIONS)
+Slot = _codes("Slot", ("free", "allocated", "enqueued", "dequeued"))
+Access = _codes("Access", ("read", "write", "atomic"))
+History = _codes("History", ("untouched", "written", "rewritten", "changed"))
+
+# Steps of the scalar unit. FLOAT carries out one of the ARITY operations on floats.
+Step = _codes(
+    "Step",
+    (*ARITY, "float", "to_float", "to_int", "copy", "unset", "pass", "jump", "unless", "next",
+     "load", "store", "alloc", "instr", "alloc_tensor", "enque", "deque", "free_tensor",
+     "require", "print", "end", "pause"),
+)  # fmt: skip
+
+# Why the interpreter came back.
+Status = _codes(
+    "Status", ("running", "done", "fault", "slice", "paused", "barrier", "print", "cube")
+)
+
+# What the interpreter can report; `diagnose` puts each into words.
+Issue = _codes(
+    "Issue",
+    ("bounds", "alignment", "capacity", "range", "no_buffer", "overlap", "zero_division",
+     "atomic_dtype", "queue", "deadlock", "require", "undefined", "pipe_race", "unpaired",
+     "padding", "overflow"),
+)  # fmt: skip
+
+CHUNK = 1024  # lanes computed at a time: the scratch arrays stay in the processor's first cache
+MAX_ACCESSES = 64
+MAX_REPORTS = 64
+LOG_ENTRIES = 3 * 8192
+LOG_MARGIN = 8192  # more than one instruction can add
+PIPE_SLOTS = 8
+EVENT_IDS = 8
+CLOCK = ("i8", (PIPE_SLOTS,))  # for each pipe, the cycle up to which its work is known to be done
+# Enough for the largest operand that fits in L1, unpacked to float32, and a few rows.
+CUBE_SCRATCH = 6 * 2**20
+
+# One step of the scalar unit. dst, a, b and c mostly index the core's words.
+ROW = _record("step dst a b c statement executions")
+
+# Where a buffer is now. Each 32-byte block has one word at `shadow`: 0 if all of it is defined,
+# else one bit for each undefined byte, and above those the origin of the undefinedness.
+PLACE = _record(
+    "scope address shadow size offset "
+    "tainted "  # whether the shadow can hold anything but zeros
+    "shared "  # global memory that the kernel both reads and writes
+    "history "  # address of one History byte for each byte, or 0
+    "last_read last_write "  # log entries that the next access may extend
+    "state turn",  # in its queue
+    clock=CLOCK,
+)
+
+OPERAND = _record(
+    "buffer offset blk_stride rep_stride dtype size scope alignment writes "
+    "place address reach run period access"  # found anew each time it executes
+)
+
+_PARAMS = dict.fromkeys(
+    name
+    for row in table.INSTRUCTIONS.values()
+    for name in row.form.params
+    if not name.endswith(("blk_stride", "rep_stride")) and name not in ("scale", "pipe")
+)
+# An instruction with its parameters. Its operands follow it in memory.
+INSTRUCTION = _record(
+    "name form relation statement origin pipe auto_sync operands lanes source result cycles "
+    "reads_dst accumulating busy waits_for " + " ".join(_PARAMS),
+    scale="f8", latency="f8", rate="f8", peak="f8",
+)  # fmt: skip
+
+# A recent use of memory by a pipe: bursts of `run` bytes, `period` apart, from low to high.
+ACCESS = _record("low high pipe writes end statement run period")
+FLAG = _record("count statement", clock=CLOCK)
+QUEUE = _record("producer consumer depth first count length turn")
+LOG = _record("buffer block start stop access statement")
+REPORT = _record("issue statement block a b c d")  # what a to d mean depends on the issue
+BLOCK_TIMES = _record("cycles", busy=CLOCK)
+EVENT = _record(
+    "block statement pipe issued start end",
+    buffer=("i8", (4,)), low=("i8", (4,)), high=("i8", (4,)),
+)  # fmt: skip
+
+CORE = _record(
+    # addresses of tables, and their lengths
+    "code words origins places place_count queues queue_count times events event_limit "
+    "log log_length accesses flags reports scratch cube_scratch "
+    # the chip and the launch
+    "saturates sums_in_order entry clears_shadow last_block stops_at_event_limit "
+    # progress
+    "status block pc steps pause_at statement instruction event_count report_count "
+    "access_count flags_set atomic settled_load settled_store bytes_moved operations "
+    # the vector instruction in flight
+    "mask_low mask_high width",
+    memory=CLOCK,  # by scope: address, shadow address, size and the highest byte used
+    memory_shadow=CLOCK,
+    memory_size=CLOCK,
+    memory_peak=CLOCK,
+    clocks=("i8", (PIPE_SLOTS, PIPE_SLOTS)),
+)
+SCRATCH_BYTES = 14 * 8 * CHUNK  # see `machine.batch`

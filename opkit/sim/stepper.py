@@ -1,0 +1,114 @@
+"""Runs each statement as soon as it is recorded, so that ordinary Python can drive a core."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opkit.errors import Fault
+from opkit.ir import faults, nodes
+from opkit.ir.builder import Builder
+from opkit.ir.dtypes import dtype_name
+from opkit.ir.expr import BLOCK_INDEX, Const, Expr, Value, as_expr, constant
+from opkit.ir.nodes import Ref
+from opkit.ir.table import MAX_BLOCK_DIM
+from opkit.sim import printing
+from opkit.sim.assembler import Assembler
+from opkit.sim.kernel import Kernel, announce
+from opkit.sim.launch import STEP_LIMIT, Launch
+from opkit.sim.memory import Tensor
+from opkit.sim.records import Step
+from opkit.sim.run import Run
+from opkit.sim.usage import global_access
+
+
+class Stepper(Builder):
+    """It has no loops or branches: Python does those, on the values that `value` reads."""
+
+    def __init__(self, block_dim: int, auto_sync: bool = False) -> None:
+        super().__init__(auto_sync=auto_sync)
+        if not 1 <= block_dim <= MAX_BLOCK_DIM:
+            text = faults.bad_parameter("the launch", "block_dim", block_dim, 1, MAX_BLOCK_DIM)
+            raise Fault("bad-parameter", text)
+        self._chip = self.chip
+        self.block = 0
+        self._assembler = Assembler(self.chip, self.buffers)
+        self._launch = Launch(self._assembler, self.queues, {}, block_dim, hooks={})
+        self._core = self._launch.add_core()
+        self._core.state["clears_shadow"] = True
+        self._before: dict[int, np.ndarray] = {}
+
+    def bind(self, name: str, array: np.ndarray) -> Ref:
+        """Put a contiguous array in global memory. It is written in place."""
+        ref = self.global_buffer(name, dtype_name(array.dtype), (-1,))
+        index = constant(ref.buffer)
+        self._before[index] = array.copy()
+        usable = array.flags.c_contiguous and array.flags.writeable and array.flags.aligned
+        tensor = Tensor(array if usable else array.copy(), written=True, shared=True)
+        tensor.prepare(with_history=True)
+        self._launch.tensors[index] = tensor
+        return ref
+
+    def blocks(self) -> Iterator[int]:
+        for self.block in range(self._launch.block_dim):  # noqa: B020
+            # The recorded program keeps each block's statements apart, so that it can be replayed.
+            branch = nodes.If(self.here(), BLOCK_INDEX == self.block, [], [])  # noqa: SIM300
+            super().emit(branch)
+            self._core.begin(self._assembler.pc, self.block, self.block)
+            with self._block(branch.body):
+                yield self.block
+                self._execute(Step.END)
+
+    def _execute(self, last: int = Step.PAUSE) -> None:
+        self._assembler.row(last)
+        self._core.load(self.queues)
+        try:
+            self._launch.drive(self._core)
+        except Fault as fault:
+            fault.run = self._run("kernel", complete=False)
+            raise fault.with_traceback(None) from None
+
+    def emit(self, statement: nodes.Statement, *uses: Expr | Ref) -> None:
+        controls = isinstance(statement, nodes.If | nodes.For | nodes.Loop | nodes.Jump)
+        if controls or getattr(statement, "name", "") == "block_barrier":
+            message = "cores run one after another in CPU mode, so they cannot wait for each other."
+            raise Fault(
+                "unsupported", "Python does the control flow here." if controls else message
+            )
+        super().emit(statement, *uses)
+        self._assembler.statement(statement)
+        self._execute()
+
+    def value(self, value: Value) -> int | float:
+        expr = as_expr(value)
+        if isinstance(expr, Const):
+            return expr.value
+        word = self._assembler.value(expr)
+        self._execute()
+        return self._core.register(word, expr.dtype)
+
+    def is_defined(self, var: nodes.Var) -> bool:
+        return not self._core.tables["origins"][self._assembler.registers[var.id]]
+
+    def peek(self, ref: Ref, count: int | None = None) -> np.ma.MaskedArray:
+        buffer, offset = int(self.value(ref.buffer)), int(self.value(ref.offset))
+        return printing.view(self._core, buffer, offset, ref.dtype, count)
+
+    def result(self, name: str) -> Run:
+        return announce(self._run(name, complete=True))
+
+    def _run(self, name: str, complete: bool) -> Run:
+        launch, arrays = self._launch, self._before
+        program = self.finish(name, [], [], launch.block_dim)
+        read, written = global_access(program)
+        program.inputs = tuple(i for i in arrays if i in read or i not in written)
+        program.outputs = tuple(i for i in arrays if i in written)
+        for index in written - read:
+            launch.tensors[index].must_fill = True
+        launch.close_phase()
+        if complete:
+            launch.check_outputs(program.outputs)
+        kernel = Kernel(program)
+        inputs = tuple(arrays[i] for i in arrays if i in program.inputs)
+        outputs = [arrays[index] for index in program.outputs]
+        replay = kernel.replayer(inputs, outputs, launch.block_dim, STEP_LIMIT)
+        return Run(kernel, inputs, launch, self.chip.cores, replay)

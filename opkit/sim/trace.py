@@ -1,0 +1,55 @@
+"""The stream of events that the pictures and the exported profiles are drawn from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from opkit.errors import OpkitError
+from opkit.ir import nodes
+from opkit.sim import coverage
+from opkit.sim.launch import Launch
+from opkit.sim.memory import masked
+from opkit.sim.records import Slot
+
+MAX_EVENTS = 200_000
+
+
+class Snapshot(NamedTuple):
+    """One core's view at one moment. Undefined and unwritten elements are masked."""
+
+    buffers: dict[int, tuple[int, np.ma.MaskedArray]]  # by index: on-chip address and values
+    queues: dict[str, list[str]]  # the state of each slot
+
+
+@dataclass(frozen=True)
+class Trace:
+    events: np.ndarray  # records.EVENT, in program order; times are cycles on the block's clock
+    statements: list[nodes.Statement]
+    cut: bool  # there were more than MAX_EVENTS
+    _replay: Callable[[int], Launch]
+
+    def snapshot(self, event: int) -> Snapshot:
+        """The state just after an event, found by running again that far."""
+        if not -len(self.events) <= event < len(self.events):
+            raise OpkitError(f"There is no event {event}: the trace has {len(self.events):,}.")
+        launch = self._replay(int(event) % len(self.events) + 1)
+        block = self.events[event]["block"]
+        core = launch.cores[block if len(launch.cores) > 1 else 0]
+        places, buffers = core.tables["places"], {}
+        for index, buffer in enumerate(launch.assembler.buffers):
+            if places[index]["size"]:
+                data, undefined = core.contents(index)
+                if index in launch.tensors and launch.tensors[index].must_fill:
+                    writes = launch.writes[launch.writes["buffer"] == index]
+                    for start, stop in coverage.gaps(writes, len(data)).tolist():
+                        undefined[start:stop] = True
+                buffers[index] = int(places[index]["offset"]), masked(data, undefined, buffer.dtype)
+        queues = {
+            queue.name: [
+                Slot(s).name.lower() for s in places["state"][queue.first :][: queue.count]
+            ]
+            for queue in launch.queues
+        }
+        return Snapshot(buffers, queues)
