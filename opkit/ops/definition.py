@@ -1,5 +1,6 @@
 """An operator's definition: the one model behind every file format, and calling it."""
 
+import inspect
 import math
 import tempfile
 import warnings
@@ -226,8 +227,15 @@ class Operator:
                 f"number of cores. In its file, name that function {self.function}_tiling."
             )
         outputs = [np.zeros(shape, dtype) for shape, dtype in wanted]
+        arguments = [*flatten(arrays), *outputs, *extra]
+        parameters = list(inspect.signature(self.implementation).parameters)
+        if "workspace" in parameters and len(arguments) < len(parameters):
+            arguments.insert(parameters.index("workspace"), np.zeros(chips.BLOCK, np.uint8))
         with importing(self.folders):
-            bound = self.implementation[cores].bind(*flatten(arrays), *outputs, *extra)
+            bound = self.implementation[cores].bind(*arguments)
+        for name, argument in zip(parameters, arguments, strict=False):
+            if any(argument is o for o in outputs) and not any(argument is o for o in bound.out):
+                raise OpkitError(f"Kernel {bound.kernel.name} never writes its output {name}.")
         return Launch(bound.kernel, bound.inputs, bound.out, bound.block_dim, outputs)
 
     def prepare(self, /, *inputs: Any, **attrs: Any) -> Launch:
@@ -271,7 +279,7 @@ class Operator:
         """One array, or a tuple for several outputs."""
         launch = self.prepare(*inputs, **attrs)
         for fault in launch.run().warnings:
-            warnings.warn(f"{self.type}: {fault}", stacklevel=2)
+            warnings.warn(f"{self.type}: {fault}", RuntimeWarning, stacklevel=2)
         return launch.outputs[0] if len(launch.outputs) == 1 else tuple(launch.outputs)
 
     def __repr__(self) -> str:

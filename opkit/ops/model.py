@@ -148,7 +148,7 @@ def run_model(model: Any, inputs: Mapping[str, np.ndarray]) -> ModelRun:
         except Exception as error:
             raise OpkitError(f"Node {node}: {explain(error)}") from error
         for fault in runs[-1][1].warnings:
-            warnings.warn(f"Node {node}: {fault}", stacklevel=1)
+            warnings.warn(f"Node {node}: {fault}", RuntimeWarning, stacklevel=1)
         return tuple(launch.outputs)
 
     mapped = {(node.domain, node.op_type): _plugin(node, plugins) for node in _nodes(model.graph)}

@@ -171,7 +171,8 @@ class Project:
             namespace = import_items(proto, self.folders)[0]
             op = replace(op, **_hooks(op, namespace))
         if (header := proto.with_suffix(".h")).is_file():
-            declared = {attr.name: attr for attr in read_operator(header, op.type).attrs}
+            listed = read_operator(header, op.type).attrs
+            declared = {attr.name: attr for attr in listed if attr.default is not None}
             attrs = [declared.get(a.name, a) if a.default is None else a for a in op.attrs]
             op = replace(op, attrs=attrs)
         return op

@@ -46,7 +46,12 @@ _EVERY_OPERATOR = {
     "testcases/st/{file}/{type}_case.json": "cases",
 }
 _SHARED = {"README.md": "readme", "build.sh": "build", "pytest.ini": "pytest"}
-_TAKEN = {"asc", "dsl", "tik", "tvm", "np", "self", "kernel_name", "tiling", "out", "dout"}
+# Names that the templates use themselves.
+_TAKEN = {
+    "asc", "dsl", "tik", "tvm", "np", "self", "kernel_name", "tiling", "out", "dout", "result",
+    "schedule", "tensors", "start", "left", "length", "index", "offset", "count", "pipe", "blocks",
+}  # fmt: skip
+_IMPORTED = {"asc", "dsl", "tik", "tvm", "np", "math", "chips", "operator", "verify", "op_info"}
 _EMPTY = {"int": 0, "float": 0.0, "bool": False, "string": "", "type": "float16"}
 
 
@@ -185,7 +190,7 @@ def new_project(
         raise OpkitError(f"The language is dsl, tik or (not for MindSpore) asc, not {language!r}.")
     sample_name = "mindspore" if mindspore and language == "dsl" else language
     op, formula = _definition(source, op_type, sample_name if sample else None)
-    if keyword.iskeyword(op.file) or keyword.iskeyword(op.type) or op.file in _TAKEN:
+    if keyword.iskeyword(op.file) or keyword.iskeyword(op.type) or op.file in _IMPORTED:
         raise OpkitError(f"{op.type} would give a function the reserved name {op.file}. Rename it.")
     family = next((name for name in chips.FAMILIES if name.lower() == str(soc).lower()), None)
     chip = chips.find(soc) if soc and not family else chips.current()

@@ -1,0 +1,256 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opkit import chips, dsl, ops, tik
+from opkit.cli import main
+from opkit.testing import Case, Tensor, build_case, create_st, judge, run_st
+from opkit.testing.case_file import CaseReader
+from tests.ops import kernels
+
+IMPL = f"{kernels.__file__}:square"
+EXPECT = "def right(x, y):\n    return [x['value'] ** 2]\nSquare = right\n"
+
+
+def case(name="T", tensor=(), x=(), **fields):
+    common = {"format": "ND", "type": "float16", "shape": [4, 9]} | dict(tensor)
+    return {
+        "case_name": name,
+        "op": "Square",
+        "input_desc": [common | {"name": "x"} | dict(x)],
+        "output_desc": [common | {"name": "y"}],
+        "calc_expect_func_file": "expect.py:right",
+    } | fields
+
+
+@pytest.fixture(autouse=True)
+def expect_file(fresh_folder_and_chip):
+    Path("expect.py").write_text(EXPECT)
+
+
+def command(cases, *flags, impl=IMPL):
+    Path("cases.json").write_text(cases if isinstance(cases, str) else json.dumps(cases))
+    return main(["st", "run", "-i", "cases.json", "-soc", "Ascend910B1", "--impl", impl, *flags])
+
+
+def expand(*cases):
+    return CaseReader(Path()).read(list(cases))
+
+
+def test_the_two_halves():
+    tensor = Tensor((1029,), "float16")
+    one = Case("one", [tensor], [tensor], {"factor": 3.0}, lambda x, factor: x * factor)
+    assert judge(build_case(kernels.scale, one), one, seed=5).passed
+    other = Case("other", [tensor], [tensor])
+    assert "off" in judge(build_case(kernels.square, other), one).reason
+
+
+def test_lists_expand_with_the_last_factor_fastest():
+    lists = {"format": ["ND", "NCHW"], "shape": [[1], [2]], "type": ["float16", "float"]}
+    cases = expand(case(tensor=lists, x={"value_range": [[0, 1], [2, 3]]}))
+    seen = [(x.format, x.shape, x.dtype, x.value_range) for c in cases for x in c.inputs]
+    assert seen == [
+        (layout, shape, dtype, values)
+        for layout in ("ND", "NCHW")
+        for shape in ((1,), (2,))
+        for dtype in ("float16", "float32")
+        for values in ((0, 1), (2, 3))
+    ]
+    assert all(str(c.inputs[0]) == str(c.outputs[0]) for c in cases)
+    assert cases[2].name == "T_sub_case_003_ND_float"
+    assert expand(case())[0].name == "T_case_001_ND_float16"
+
+
+def test_the_mindspore_variant_puts_the_type_first():
+    lists = {"format": None, "shape": [[1], [2]], "type": ["float16", "float32"]}
+    cases = expand(case(tensor=lists, st_mode="ms_python_train"))
+    assert [(c.name, c.inputs[0].shape) for c in cases][1:3] == [
+        ("T_sub_2_float16", (2,)),
+        ("T_sub_3_float32", (1,)),
+    ]
+
+
+def test_the_report_and_its_files():
+    np.float16([3, 4]).tofile("x.bin")
+    dynamic = {"shape": [-1], "typical_shape": [2], "shape_range": [[1, -1]]}
+    cases = [
+        {"compile_flag": {}},
+        case("inline", dynamic, {"value": [1, 2]}, calc_expect_func_file="expect.py:"),
+        case("raw", {"shape": [2]}, {"value": "x.bin"}),
+        case("scalar", {"shape": []}, {"value": 5}),
+    ]
+    report = run_st(cases, kernels.square, soc="Ascend310", seed=7)
+    content = json.loads(report.path.read_text())
+    assert content["summary"] == {"test case count": 3, "success count": 3, "failed count": 0}
+    assert (content["seed"], content["soc"]) == (7, "Ascend310")
+    details = [entry["trace_detail"] for entry in content["report_list"]]
+    paths = [detail["st_case_info"]["planned_output_data_paths"][0] for detail in details]
+    assert [np.fromfile(path, "float16").tolist() for path in paths] == [[1, 4], [9, 16], [25]]
+    assert details[0]["stage_result"][-1]["stage_name"] == "compare_data"
+    assert len(list(report.folder.rglob("kernel_meta/square.o"))) == 3
+    assert chips.current().name == "Ascend910B1"
+
+
+@pytest.mark.parametrize("soc", ["Ascend310", "Ascend910B1"])
+def test_the_textbook_sinh_passes_both_rules(soc):
+    cases = case(tensor={"shape": [8, 2048]})
+    [result] = run_st(cases, kernels.textbook_sinh, expect=np.sinh, soc=soc).results
+    assert result.passed and result.vendor_passed
+
+
+def test_zeros_for_small_values_fail_beside_the_vendors_pass(capsys):
+    Path("expect.py").write_text("def right(x, y):\n    return x['value'] + 0.009")
+    cases = [case(x={"value_range": [0, 0]})]
+    assert command(cases) == 1
+    assert "strict: FAILED | vendor: passed" in capsys.readouterr().out
+    [path] = Path().glob("*/T_case_001_ND_float16_error_report.csv")
+    header, first, *rest = csv.reader(path.read_text().splitlines())
+    assert header == ["Index", "ExpectOut", "RealOut", "FpDiff", "RateDiff"]
+    assert list(map(float, first)) == pytest.approx([1, 0.009, 0, 0.009, 1], rel=1e-3)
+    assert len(rest) == 35
+    assert command(cases, "--rule", "vendor") == command(cases, "-err_thr", "[1.0, 0.0]") == 0
+
+
+@pytest.mark.parametrize("expect", [np.sqrt, None])
+def test_an_output_of_nan_fails(expect):
+    def entry(x, y, kernel_name):
+        kernels.build(lambda a: dsl.vlog(dsl.vmuls(a, -1.0)), [x], kernel_name)
+
+    [result] = run_st(case(calc_expect_func_file=""), entry, expect=expect).results
+    assert result.vendor_passed and "NaN" in result.reason
+
+
+def test_a_simulator_warning_fails():
+    def entry(x, y, kernel_name):
+        core = tik.Tik()
+        gm = [core.Tensor("float16", (36,), name=name, scope=tik.scope_gm) for name in "xy"]
+        core.BuildCCE(kernel_name, inputs=gm[:1], outputs=gm[1:])
+
+    [result] = run_st(case(calc_expect_func_file=""), entry).results
+    assert result.vendor_passed and result.reason.startswith("unwritten")
+
+
+def test_a_misspelt_expect_key_is_named_and_nothing_just_passes(capsys):
+    misspelt = case(calc_expect_fun_file="expect.py:right")
+    del misspelt["calc_expect_func_file"]
+    assert command([misspelt]) == 0
+    output = capsys.readouterr().out
+    assert "'calc_expect_fun_file' is ignored. Did you mean calc_expect_func_file" in output
+    assert all("not compared" in line for line in output.splitlines() if "passed" in line)
+
+
+def test_one_failure_does_not_stop_the_rest():
+    def entry(x, y, kernel_name):
+        if x["shape"] == (1,):
+            raise SystemExit("too short")
+        if x["shape"] != (2,):
+            kernels.square(x, y, kernel_name)
+
+    cases = [
+        case("exits", {"shape": [1]}),
+        case("builds_nothing", {"shape": [2]}),
+        case("no_such_dtype", {"type": "bfloat16"}),
+        case("broken_expect", calc_expect_func_file=lambda z: z, expect="failed"),
+        case("should_fail", expect="failed"),
+        case("fails_as_expected", {"shape": [1]}, expect="failed"),
+        case("fine"),
+    ]
+    report = run_st(cases, entry)
+    assert [entry["strict"]["as_expected"] for entry in report.entries] == [False] * 5 + [True] * 2
+    assert "too short" in report.results[0].reason
+    assert "it wants 'z'" in report.results[3].reason
+
+
+def test_a_chinese_folder_a_bom_and_letter_case_change_nothing():
+    folder = Path("算子 测试")
+    folder.mkdir()
+    (folder / "expect.py").write_text(EXPECT)
+    text = json.dumps([case()], indent=1).replace('"type"', '"Type"').replace("float16", "FLOAT16")
+    (folder / "a.json").write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode())
+    [saved] = run_st(folder / "a.json", IMPL, out=folder).results
+    [clean] = run_st([case()], IMPL).results
+    assert saved.passed and saved.case.name == clean.case.name
+    np.testing.assert_array_equal(saved.outputs, clean.outputs)
+
+
+def test_one_sub_case_alone_gets_the_same_data():
+    cases = [case("A"), case("B", {"type": ["float16", "float"]})]
+    last = run_st(cases, IMPL).results[-1]
+    [alone] = run_st(cases, IMPL, case_name=last.case.name).results
+    np.testing.assert_array_equal(alone.inputs, last.inputs)
+    assert len(run_st(cases, IMPL, case_name="B").results) == 2
+
+
+def test_fuzz_scripts_are_seeded():
+    Path("fuzz.py").write_text(
+        "import random\ndef fuzz_branch():\n    shape = {'shape': [random.randint(1, 999)]}\n"
+        "    return {'input_desc': {'x': shape}, 'output_desc': {'y': shape},\n"
+        "            'attr': {'factor': {'value': random.random()}}}"
+    )
+    fuzzed = case(
+        tensor={"shape": "fuzz"},
+        attr=[{"name": "factor", "type": "float", "value": "fuzz"}],
+        fuzz_impl="fuzz.py",
+        fuzz_case_num=3,
+        calc_expect_func_file=lambda x, y, factor: x["value"] * factor,
+    )
+    reports = [run_st(fuzzed, kernels.scale, seed=seed) for seed in (1, 1, 2)]
+    shapes = [[result.outputs[0].shape for result in report.results] for report in reports]
+    assert all(reports) and shapes[0] == shapes[1] != shapes[2] and len(set(shapes[0])) == 3
+    assert reports[0].results[0].case.name == "T_fuzz_case_001_ND_float16"
+
+
+def test_a_definition_checks_the_case_and_starts_one():
+    ports = [ops.Port(name, "float16,float16,float", "ND,NC1HWC0,ND") for name in "xy"]
+    op = ops.Operator("Square", ports[:1], ports[1:], entry=kernels.square, infer_shape=lambda x: x)
+    report = run_st(create_st(op, shape=[1, 1, 2, 2, 16]), op, expect=np.square)
+    drawn = [(x.dtype, x.format) for result in report.results for x in result.case.inputs]
+    assert report and drawn == [("float16", "ND"), ("float32", "ND"), ("float16", "NC1HWC0")]
+    wrong = [case("A", {"type": "int32"}), case("B", x={"shape": [36]})]
+    reasons = [result.reason for result in run_st(wrong, op).results]
+    assert "does not support (int32 ND" in reasons[0] and "infers the shape (36,)" in reasons[1]
+
+
+@pytest.mark.parametrize(
+    "cases, cause",
+    [
+        ("[{,}]", "line 1, column 3"),
+        ("[" * 100_000, "not valid JSON"),
+        ([], "no case"),
+        ([3], "Expected `object`"),
+        ([{"case_name": "T"}], "case 1 (T): Object missing required field `op`"),
+        ([case(), case()], "case 2 (T): an earlier case"),
+        ([case("../T")], "case_name names files"),
+        ([case(x={"type": "flaot"})], "input_desc[0]: there is no dtype 'flaot'"),
+        ([case(x={"shape": [1.5]})], "input_desc[0]: shape"),
+        ([case(x={"shape": [-1]})], "needs a typical_shape"),
+        ([case(x={"shape": [-1, 2], "typical_shape": [3, 3]})], "does not fit"),
+        ([case(x={"shape": [-1], "typical_shape": [3], "shape_range": [[4, 5]]})], "outside"),
+        ([case(x={"type": ["float16", "float"]})], "same number of types"),
+        ([case(x={"value_range": [2, 1]})], "low to high"),
+        ([case(x={"data_distribute": "gauss"})], "no distribution"),
+        ([case(x={"value": [1, 2]})], "value has shape [2]"),
+        ([case(x={"value": "expect.py"})], "bytes"),
+        ([case(x={"ori_shape": [1]})], "both ori_format and ori_shape"),
+        ([case(error_threshold=[1, 0])], "two floats"),
+        ([case(expect="maybe")], "'success' or 'failed'"),
+        ([case(attr=[{"name": "k", "type": "int", "value": None}])], "attr k: it has no value"),
+        ([case(attr=[{"name": "k", "type": "int", "value": "1"}])], "not a value of type int"),
+        ([case(calc_expect_func_file="gone.py:f")], "gone.py: no such file"),
+        ([case(calc_expect_func_file="expect.py:rihgt")], "Did you mean right"),
+        ([case(tensor={"shape": [10**6, 10**6]})], "past the limit"),
+        ([case(tensor={"shape": [1] * 9})], "9 axes"),
+        ([case(tensor={"shape": [[1]] * 200, "type": ["float"] * 200})], "40,000 cases"),
+        ([case(str(k)) for k in range(1001)], "limit of 1,000"),
+        ([case(fuzz_impl="f.py", fuzz_case_num=2001)], "1 to 2000"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_malformed_file_is_refused_before_anything_runs(cases, cause, capsys):
+    assert command(cases) == 2
+    message = capsys.readouterr().err
+    assert message.startswith("opkit: cases.json: ") and cause in message
+    assert not list(Path().rglob("st_report.json"))
