@@ -153,14 +153,15 @@ class Region:
 
     def test(self, condition: Any, variables: dict[str, Any]) -> None:
         self._take(variables)
-        self.condition = condition if isinstance(condition, Scalar) else bool(condition)
+        undecided = isinstance(condition, Scalar) and not self.session.cpu
+        self.condition = condition if undecided else bool(condition)
         if isinstance(condition, Scalar):
             self._begin("branch")
 
     def takes(self, side: bool) -> bool:
         session = self.session
         if not self.kind or session.cpu:
-            taken = bool(self.condition) == side
+            taken = self.condition == side
             if taken and self.kind:
                 session.open("branch")
             return taken

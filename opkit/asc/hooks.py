@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import os
+import re
 import sys
 import sysconfig
 from builtins import locals
@@ -15,13 +16,16 @@ from typing import Any
 import opkit
 from opkit.asc import rewrite
 from opkit.asc.flow import GONE, Call, Range, Region, both, choose, either, negate, set_attribute
-from opkit.asc.session import Scalar, current, is_number, run_time
+from opkit.asc.queues import TBuf, TQue
+from opkit.asc.session import UNNAMED, Scalar, current, is_number, run_time
+from opkit.asc.tensors import LocalTensor
 from opkit.errors import Fault
-from opkit.ir.expr import apply
+from opkit.ir.expr import Var, apply, constant
+from opkit.ir.nodes import Buffer
 
 __all__ = [
     "GONE", "Call", "Range", "Region", "Target",
-    "both", "callee", "check", "choose", "either", "locals", "negate", "refuse",
+    "both", "callee", "check", "choose", "either", "locals", "named", "negate", "refuse",
 ]  # fmt: skip
 
 _LIBRARIES = tuple(
@@ -43,6 +47,17 @@ def check(condition: Any, message: object) -> None:
     if not isinstance(condition, Scalar) and not condition and len(session.bodies) == 1:
         raise Fault("bad-parameter", text)
     session.builder.require(negate(negate(condition)), "bad-parameter", text)
+
+
+def named(value: Any, name: str) -> Any:
+    """Give a new queue, buffer or register the user's name for it, for messages and the IR."""
+    item = value.expr if isinstance(value, Scalar) else value
+    if isinstance(value, LocalTensor):
+        slot = value.ref.buffer
+        item = slot if isinstance(slot, Var) else current().builder.buffers[constant(slot)]
+    if isinstance(item, TQue | TBuf | Var | Buffer) and re.fullmatch(rf"{UNNAMED}|_\d+", item.name):
+        item.name = name
+    return value
 
 
 def _refuse_change(container: object) -> None:

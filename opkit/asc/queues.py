@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from opkit.asc.session import Body, current, described, fixed, instance, integer
-from opkit.asc.tensors import LocalTensor, Suggesting, name_on_this_line, vector_position
+from opkit.asc.session import UNNAMED, Body, current, described, fixed, instance, integer
+from opkit.asc.tensors import LocalTensor, Suggesting, vector_position
 from opkit.asc.types import HardEvent, TPosition, data_type
 from opkit.chips import BLOCK
 from opkit.errors import Fault
@@ -22,9 +22,9 @@ _PIPES = {  # that fill and empty a queue
 class _Memory(Suggesting):
     """What init_buffer gives memory to."""
 
-    def __init__(self, pos: Any, default_name: str) -> None:
+    def __init__(self, pos: Any) -> None:
         self.position = vector_position(pos)
-        self.name = name_on_this_line(default_name)
+        self.name = UNNAMED
         self._count = 0
         self._lengths: dict[int, Any] = {}  # elements in a buffer, by their size
         self._body: Body | None = None
@@ -45,7 +45,7 @@ class TQue(_Memory):
     """A first-in first-out queue of buffers. At most `depth` are enqueued at once."""
 
     def __init__(self, pos: Any = TPosition.VECIN, depth: int = 1) -> None:
-        super().__init__(pos, "queue")
+        super().__init__(pos)
         self.depth = fixed("a queue's depth", depth, 1, MAX_BUFFERS)
         self._pipes = _PIPES[pos]
         self._index = -1
@@ -53,7 +53,7 @@ class TQue(_Memory):
     def _take(self, op: str, dtype: object) -> LocalTensor:
         self._check_ready()
         session, kind = current(), data_type(dtype)
-        slot = session.register(name_on_this_line("tensor"), "int64")
+        slot = session.register(UNNAMED, "int64")
         session.builder.queue_op(op, self._index, slot)
         return LocalTensor.of(Ref(slot, as_expr(0), kind.name, "UB"), self._lengths[kind.sizeof()])
 
@@ -94,7 +94,7 @@ class TBuf(_Memory):
     """Scratch space. It is not queued, so it orders nothing."""
 
     def __init__(self, pos: Any = TPosition.VECCALC) -> None:
-        super().__init__(pos, "buffer")
+        super().__init__(pos)
         self._ref: Any = None
 
     def get(self, dtype: object, len: Any = None) -> LocalTensor:

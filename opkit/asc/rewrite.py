@@ -111,6 +111,16 @@ def _expression(template: str, at: Any, **holes: Any) -> ast.expr:
     return _code(template, at, **holes)[0].value
 
 
+def _named(target: ast.expr, value: ast.expr) -> ast.expr:
+    if isinstance(target, ast.Name | ast.Attribute) and isinstance(value, ast.Call | ast.BinOp):
+        name = target.id if isinstance(target, ast.Name) else target.attr
+        return _expression(f"__asc__.named(VALUE, {name!r})", value, VALUE=value)
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        for i, (part, item) in enumerate(zip(target.elts, value.elts, strict=False)):
+            value.elts[i] = _named(part, item)
+    return value
+
+
 _IF = """
 {region}.test(TEST, {variables})
 if {region}.takes(True):
@@ -208,6 +218,11 @@ class _Rewriter(ast.NodeTransformer):
             case _:
                 items = self.visit(node.iter)
         return self.region(node, _FOR, ITEMS=items, TARGET=self.visit(node.target))
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        node.value = _named(node.targets[0], node.value)
+        return node
 
     def visit_Return(self, node: ast.Return) -> Any:
         value = self.visit(node.value or ast.Constant(None))

@@ -18,6 +18,8 @@ from opkit.errors import Fault, OpkitError
 from opkit.ir.dtypes import is_float
 from opkit.ir.expr import Arithmetic, Const, Expr, Var, as_expr, cast, constant
 
+UNNAMED = "unnamed"  # until the user's code assigns it to a name
+
 
 @dataclass(eq=False)
 class Body:
@@ -124,7 +126,7 @@ class Scalar(Arithmetic):
         """The value, for a branch or a loop: there the simulator reports an undefined one."""
         value, session = self._known(), _current.get()
         if session and isinstance(self.expr, Var) and not session.builder.is_defined(self.expr):
-            session.builder.require((self.expr != 0) | 1, "uninitialized", "")
+            session.builder.require((self.expr != 0) < 2, "uninitialized", "")  # always true
         return value
 
     def __pow__(self, other: object) -> NoReturn:
@@ -169,7 +171,7 @@ def run_time(value: object, dtype: str | None = None) -> Scalar:
     if session.cpu and isinstance(expr, Const) and expr.dtype == "int64":
         return Scalar(expr, expr.value)
     var = session.register("", expr.dtype)
-    var.name = f"t{var.id}"
+    var.name = f"_{var.id}"
     session.builder.assign(var, expr)
     return Scalar(var, session.builder.value(var) if session.cpu else None)
 

@@ -1,25 +1,18 @@
 """Addresses in global memory, and the tensors that view global and on-chip memory."""
 
 import copy
-import re
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from opkit.asc.session import Scalar, current, instance, integer, run_time
+from opkit.asc.session import UNNAMED, Scalar, current, instance, integer, run_time
 from opkit.asc.types import DataType, TPosition, data_type
-from opkit.errors import Fault, OpkitError, UnknownName, suggest, user_line
+from opkit.errors import Fault, OpkitError, UnknownName, suggest
 from opkit.ir.dtypes import SIZES
 from opkit.ir.expr import Expr, Var, as_expr, constant
 from opkit.ir.nodes import Ref
 
 VECTOR_POSITIONS = (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
-
-
-def name_on_this_line(default: str) -> str:
-    """What the user's statement assigns to, so that messages can call a buffer by that name."""
-    found = re.match(r"(?:\w+\.)*(\w+)\s*(?::[^=]+)?=[^=,]*\(", user_line().text)
-    return found[1] if found else default
 
 
 def vector_position(position: Any) -> Any:
@@ -196,8 +189,8 @@ class LocalTensor(Tensor):
     ) -> None:
         vector_position(pos)
         size, address = integer("tile_size", tile_size), integer("addr", addr)
-        name, builder = name_on_this_line("local"), current().builder
-        self._start(builder.placed_buffer(name, data_type(dtype).name, size, address), size)
+        ref = current().builder.placed_buffer(UNNAMED, data_type(dtype).name, size, address)
+        self._start(ref, size)
 
     @classmethod
     def of(cls, ref: Ref, size: Any) -> "LocalTensor":

@@ -1,0 +1,45 @@
+"""`opkit prof`: run a script, and profile every kernel that it launches."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from opkit.cli.run import run as run_script
+from opkit.errors import OpkitError
+
+_SHOWN = 5  # profiles printed; the files hold all
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("prof", help="profile the kernels that a script launches")
+    parser.add_argument("--soc", help="the chip, such as Ascend310 or Ascend910B1")
+    parser.add_argument("-o", "--output", type=Path, default="prof", help="the folder to write")
+    parser.add_argument("file", type=Path, help="a Python script")
+    parser.add_argument("args", nargs=argparse.REMAINDER, help="passed on to the script")
+    parser.set_defaults(command=prof)
+
+
+def prof(args: argparse.Namespace) -> int:
+    from opkit.sim import watch
+    from opkit.sim.export import MAX_TRACE_EVENTS, write_profile
+
+    folder = args.output.resolve()  # the script may change directory
+    with watch() as runs:
+        try:
+            status = run_script(args)
+        except SystemExit as stop:
+            if not isinstance(stop.code, int | None):
+                raise OpkitError(f"{args.file} stopped: {stop.code}") from None
+            status = stop.code or 0
+    if not runs:
+        if status:
+            return status
+        raise OpkitError(f"{args.file} ran no kernel, so there is nothing to profile.")
+    cut = write_profile(runs, folder)
+    for run in runs[:_SHOWN]:
+        print(run.profile, *(f"warning: {warning}" for warning in run.warnings), "", sep="\n")
+    print(f"Kernel launches: {len(runs):,}. The times are a model, not measurements.")
+    print(f"Wrote op_summary.csv, PipeUtilization.csv and trace.json in {args.output}")
+    if cut:
+        print(f"The trace was cut at {MAX_TRACE_EVENTS:,} events; the tables cover everything.")
+    return status
