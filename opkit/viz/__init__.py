@@ -1,0 +1,16 @@
+"""Pictures of a plan, a kernel or a run. Each call returns a `Picture`."""
+
+from opkit.viz.chip import core
+from opkit.viz.dataflow import graph
+from opkit.viz.formats import layout
+from opkit.viz.memory import buffers
+from opkit.viz.picture import Picture
+from opkit.viz.pipes import timeline
+from opkit.viz.plots import error, roofline
+from opkit.viz.tiles import tiling
+from opkit.viz.vector import lanes
+
+__all__ = [
+    "Picture", "buffers", "core", "error", "graph", "lanes", "layout", "roofline", "tiling",
+    "timeline",
+]  # fmt: skip

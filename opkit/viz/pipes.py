@@ -1,0 +1,146 @@
+"""The timeline: when each pipe of each core works, and when it waits for another."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opkit.errors import OpkitError
+from opkit.ir.table import PIPES
+from opkit.sim import Run
+from opkit.viz import sheet as look
+from opkit.viz.picture import Control, Picture
+from opkit.viz.sheet import FAINT, RIGHT, Scale, Sheet, count
+from opkit.viz.subjects import run_of
+
+# In the order that data flows.
+_PIPES = {
+    "S": ("issue", look.Style("#566270")),
+    "MTE2": ("copy in", look.READ),
+    "MTE1": ("to cube", look.READ),
+    "M": ("cube", look.COMPUTE),
+    "V": ("vector", look.COMPUTE),
+    "FIX": ("from cube", look.WRITTEN),
+    "MTE3": ("copy out", look.WRITTEN),
+}
+_LEFT, _RIGHT = 120, RIGHT - 64
+_DISTINCT = 200  # instructions in a row
+_STALL = look.UNDEFINED._replace(edge="#b4bcc6")
+
+
+def timeline(run: "Run | Mapping[str, Run]", other: Run | None = None) -> Picture:
+    """The pipes of a run over time, or of two runs on one clock. `run` may be {label: run}."""
+    given: list[tuple[str, Any]] = list(run.items()) if isinstance(run, Mapping) else [("", run)]
+    given += [] if other is None else [("", other)]
+    if not given:
+        raise OpkitError("viz.timeline needs at least one run.")
+    runs = []
+    for number, (label, item) in enumerate(given, 1):
+        found = run_of(item, "timeline")
+        runs.append((str(label) or f"{number}. " * (len(given) > 1) + found.kernel.name, found))
+    controls = {
+        "zoom": Control(1, range(1, 2**14 + 1), "doublings"),
+        "position": Control(0, range(101)),
+    }
+    if (cores := max(run.block_dim for _, run in runs)) > 1:
+        controls["core"] = Control(0, range(cores))
+    return Picture(partial(_draw, runs), **controls)
+
+
+def _draw(runs: list[tuple[str, Run]], zoom: int, position: int, core: int = 0) -> Sheet:
+    totals = " against ".join(f"{run.cycles:,}" for _, run in runs)
+    title = "Timelines on one clock" if runs[1:] else f"Timeline of {runs[0][0]}"
+    sheet = Sheet(title, f"{totals} cycles, by the simulator's model.")
+    longest = max(1, *(np.max(run.profile.block_cycles) for _, run in runs))
+    width = max(longest / zoom, min(longest, 8))
+    start = (longest - width) * position / 100
+    scale = Scale(start, start + width, _LEFT, _RIGHT)
+    busy = sum(run.profile.busy.sum(axis=0) for _, run in runs)
+    pipes = [pipe for pipe in _PIPES if busy[PIPES.index(pipe)] or pipe == "S"]  # type: ignore[index]
+    crowded = False
+    for label, run in runs:
+        shown = 1 if runs[1:] else min(2, run.block_dim)
+        first = min(core, run.block_dim - shown)
+        for block in range(first, first + shown):
+            crowded |= _draw_core(sheet, f"{label}, " * (len(runs) > 1), run, block, pipes, scale)
+        if run.block_dim > shown:
+            _draw_all(sheet, run, range(first, first + shown), scale)
+    sheet.x_axis(scale, "cycles since the core started")
+    legend = {"copying in": look.READ, "computing": look.COMPUTE, "copying out": look.WRITTEN}
+    sheet.legend(legend | {"issuing": _PIPES["S"][1], "stalled: waiting for another pipe": _STALL})
+    if crowded:
+        sheet.note(
+            "Where instructions crowd, a bar is as thick as its pipe is busy. Zoom in for more."
+        )
+    for label, run in runs:
+        if run.trace.cut:
+            last = run.trace.events[-1]
+            sheet.note(
+                f"The trace of {label} was cut after {len(run.trace.events):,} steps, at cycle "
+                f"{last['end']:,.0f} of core {last['block']}. The totals count the whole run."
+            )
+    return sheet
+
+
+def _draw_core(
+    sheet: Sheet, label: str, run: Run, block: int, pipes: list[str], scale: Scale
+) -> bool:
+    """Returns whether a pipe had too many instructions to draw them one by one."""
+    crowded = False
+    cycles, events = run.profile.block_cycles[block], run.trace.events
+    sheet.heading(f"{label}core {block}", f"{cycles:,.0f} cycles")
+    sheet.text(RIGHT, sheet.y - 12, "busy", 11, FAINT, "right")
+    mine = events[slice(*np.searchsorted(events["block"], [block, block + 1]))]
+    for pipe in pipes:
+        y, (role, style) = sheet.take(20), _PIPES[pipe]
+        sheet.text(look.LEFT, y + 8, pipe, 11)
+        sheet.text(_LEFT - 6, y + 8, role, 10.5, FAINT, "right")
+        sheet.spans(scale, 0, cycles, y + 7.5, 1, look.Style(look.RULE))
+        on_pipe = mine["pipe"] == PIPES.index(pipe)
+        issued, start, end = (mine[name][on_pipe] for name in ("issued", "start", "end"))
+        ready = np.maximum(issued, np.concatenate([[0], end[:-1]])[: end.size])
+        if pipe == "S":  # its arithmetic leaves no events, but every issue shows it at work
+            start = np.unique(np.concatenate([start, mine["issued"]]))
+            end = ready = start + 1
+        if np.count_nonzero((end > scale.low) & (start < scale.high)) > _DISTINCT:
+            crowded = True
+            _draw_load(sheet, scale, start, end, y, style)
+        else:
+            long = scale(start) - scale(ready) > 2
+            sheet.spans(scale, ready[long], start[long], y + 3, 10, _STALL)
+            sheet.spans(scale, start, end, y, 16, style, least=0.75, gap=1)
+        share = run.profile.busy[block, PIPES.index(pipe)] / max(cycles, 1)
+        sheet.text(RIGHT, y + 8, f"{share:.0%}", 11, align="right")
+    if run.trace.cut and block >= events["block"][-1]:
+        known, height = mine["end"].max(initial=0), 20 * len(pipes)
+        sheet.spans(scale, known, cycles, sheet.y - height, height - 4, look.PLAIN)
+        if scale(cycles) - scale(known) > 90:
+            middle = (scale(cycles) + scale(known)) / 2
+            sheet.text(middle, sheet.y - height / 2, "not recorded", 11, FAINT, "centre")
+    return crowded
+
+
+def _draw_load(
+    sheet: Sheet, scale: Scale, start: np.ndarray, end: np.ndarray, y: float, style: look.Style
+) -> None:
+    """Columns as high as the share of their time that the pipe was busy."""
+    edges = np.linspace(scale.low, scale.high, 141)
+    done = np.cumsum(end - start)
+    times, work = np.column_stack([start, end]), np.column_stack([done - (end - start), done])
+    share = np.diff(np.interp(edges, times.ravel(), work.ravel())) / np.diff(edges)
+    height = np.where(share > 0, np.clip(16 * share, 1, 16), 0)
+    sheet.boxes(scale(edges[:-1]), y + 8 - height / 2, np.diff(scale(edges)), height, style)
+
+
+def _draw_all(sheet: Sheet, run: Run, shown: range, scale: Scale) -> None:
+    """A thin bar for each core, which shows one that finishes late."""
+    cycles = np.asarray(run.profile.block_cycles)
+    slowest = f"core {cycles.argmax()} is the slowest" if np.ptp(cycles) else "all take as long"
+    sheet.heading(f"all {count(cycles.size, 'core')}", slowest)
+    bars = np.maximum.reduceat(cycles, np.arange(0, cycles.size, per := -(-cycles.size // 64)))
+    pitch = min(6, max(2, 72 // bars.size))
+    y = sheet.take(pitch * bars.size + 4) + pitch * np.arange(bars.size)
+    sheet.spans(scale, 0, bars, y, pitch - 1, look.Style("#b4bcc6"))
+    chosen = np.array(shown) // per
+    sheet.spans(scale, 0, bars[chosen], y[chosen], pitch - 1, look.Style(look.INK))

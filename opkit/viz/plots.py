@@ -1,0 +1,169 @@
+"""Two plots: the error of a result against its input, and the roofline."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opkit import chips
+from opkit.errors import OpkitError
+from opkit.ir import table
+from opkit.ir.dtypes import SIZES
+from opkit.viz import sheet as look
+from opkit.viz.picture import Picture
+from opkit.viz.sheet import FAINT, INK, RIGHT, SERIES, Scale, Sheet, count
+from opkit.viz.subjects import run_of
+
+if TYPE_CHECKING:
+    from opkit.sim import Run
+
+
+def _numbers(name: str, values: Any, size: int | None = None) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf" or not array.size:
+        raise OpkitError(f"{name} must be an array of numbers, with at least one element.")
+    if size not in (None, array.size):
+        raise OpkitError(f"{name} has {array.size:,} elements, but x has {size:,}. Give one each.")
+    return array.ravel().astype(float)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:,.0f}%" if 1 <= share < 1e4 else f"{100 * share:.2g}%"
+
+
+def error(
+    x: ArrayLike,
+    actual: ArrayLike | Mapping[str, ArrayLike],
+    expected: ArrayLike,
+    *,
+    tolerance: float | None = 1e-3,
+    xlabel: str = "input x",
+) -> Picture:
+    """The relative error of each element against `x`. `actual` may be {label: result}."""
+    inputs = _numbers("x", x)
+    exact = _numbers("expected", expected, inputs.size)
+    results = actual if isinstance(actual, Mapping) else {"result": actual}
+    if not results or not np.isfinite(inputs).any():
+        raise OpkitError("There is nothing to plot: give a result, and at least one finite x.")
+    errors = {}
+    for label, result in results.items():
+        values = _numbers(str(label), result, inputs.size)
+        with np.errstate(all="ignore"):
+            share = np.abs(values - exact) / np.where(exact == 0, 1, np.abs(exact))
+        share[np.isnan(share)] = np.inf
+        share[(values == exact) | (np.isnan(values) & np.isnan(exact))] = 0
+        errors[str(label)] = share
+    return Picture(lambda: _draw_errors(inputs, errors, tolerance, xlabel))
+
+
+def _draw_errors(
+    x: np.ndarray, errors: dict[str, np.ndarray], tolerance: float | None, xlabel: str
+) -> Sheet:
+    sheet = Sheet(f"Error against {xlabel}", f"{count(x.size, 'element')}.")
+    shown = np.isfinite(x)
+    low, high = x[shown].min(), x[shown].max()
+    pad = 0 if low < high else max(abs(low) / 2, 1)
+    across = Scale(low - pad, high + pad, 88, RIGHT - 8, log=bool(0 < low < high / 100))
+    finite = [share[(share > 0) & (share < np.inf)] for share in errors.values()]
+    ends = [end for share in finite if share.size for end in (share.min(), share.max())]
+    powers = np.log10([*ends, tolerance or 1e-3])
+    most = min(np.floor(powers.max()) + 1, 9)
+    least = min(max(np.floor(powers.min()), np.log10(tolerance or 1e-3) // 1 - 4), most - 2)
+    top = sheet.take(290) + 46
+    up = Scale(10.0**least, 10.0**most, top + 212, top, log=True)
+    sheet.y_axis(up, "", _percent)
+    sheet.text(look.LEFT, top - 42, "relative error (absolute where 0 is expected)", 11, FAINT)
+    # Errors of zero and of infinity have no place on the scale, so each gets a row beside it.
+    exact_row, broken_row = top + 234, top - 20
+    sheet.text(74, exact_row, "exact", 10.5, FAINT, "right")
+    sheet.text(74, broken_row, "inf, NaN", 10.5, FAINT, "right")
+    sheet.boxes(80, [exact_row - 7, broken_row - 7], RIGHT - 80, 14, look.PLAIN)
+    legend, column = {}, across(x[shown])
+    size = 6 if x.size <= 200 else 3.5
+    for (label, share), (colour, marker) in zip(errors.items(), cycle(SERIES)):
+        drawn = share[shown]
+        row = up(drawn)
+        row[drawn == 0], row[drawn == np.inf] = exact_row, broken_row
+        # One mark for each small square of the plot keeps every outlier of a million.
+        grid = np.full((look.WIDTH, int(sheet.y)), -1)
+        grid[column.astype(np.int16) // 3, row.astype(np.int16) // 3] = np.arange(row.size)
+        kept = grid[grid >= 0]
+        sheet.marks(column[kept], row[kept], colour, marker, size)
+        worst = "inf or NaN" if np.isinf(share.max()) else _percent(share.max())
+        over = f", {np.count_nonzero(share > tolerance):,} over the limit" if tolerance else ""
+        legend[f"{label}: worst {worst}{over}"] = colour, marker
+    if tolerance:
+        sheet.line([(80, up(tolerance)), (RIGHT, up(tolerance))], INK, 1.25, dashed=True)
+        sheet.text(RIGHT, top - 42, f"dashed: the limit, {_percent(tolerance)}", 11, INK, "right")
+    sheet.x_axis(across, xlabel + " (log scale)" * across.log, whole=False)
+    sheet.legend(legend)
+    if not shown.all():
+        sheet.note(f"Not drawn, since x is inf or NaN: {count(int((~shown).sum()), 'element')}.")
+    return sheet
+
+
+def roofline(*runs: "Run | Mapping[str, Run]") -> Picture:
+    """Each run's speed on one core, under the limits of the model. Give runs, or {label: run}."""
+    named: list[tuple[str, Run]] = []
+    for item in runs:
+        for label, given in item.items() if isinstance(item, Mapping) else [("", item)]:
+            run = run_of(given, "roofline")
+            named.append((str(label) or run.kernel.name, run))
+    socs = {run.kernel.soc for _, run in named}
+    if len(socs) != 1:
+        found = f"runs on {', '.join(sorted(socs))}" if socs else "no run"
+        raise OpkitError(f"A roofline takes runs on one chip, but was given {found}.")
+    return Picture(lambda: _draw_roofline(chips.find(*socs), named))
+
+
+def _draw_roofline(chip: chips.Chip, runs: list[tuple[str, "Run"]]) -> Sheet:
+    sheet = Sheet(
+        f"Roofline of one {chip.name} core",
+        "A run under the slope is limited by copying, and one under a flat roof by computing. "
+        "Cycles come from a model.",
+    )
+    cube = any(run.profile.busy[:, table.PIPES.index("M")].any() for _, run in runs)
+    # Copies in and out have a pipe each, so their rates add up.
+    rate = table.ROUTES["GM", "L1" if cube else "UB"].peak * chip.read_speed
+    rate += table.ROUTES["L0C" if cube else "UB", "GM"].peak * chip.write_speed
+    roofs = {f"vector, {dtype}": chips.REPEAT // SIZES[dtype] for dtype in ("float32", "float16")}
+    if cube:
+        roofs = {"vector, float16": roofs["vector, float16"], "cube, float16": 2 * 16**3}
+    points, legend, left_out = [], {}, []
+    for number, ((label, run), key) in enumerate(zip(runs, cycle(SERIES)), 1):
+        profile, label = run.profile, f"{number}. {label}"
+        if not (profile.operations and profile.bytes_moved):
+            left_out.append(label)
+            continue
+        intensity = profile.operations / profile.bytes_moved
+        speed = profile.operations / np.sum(profile.block_cycles)
+        points.append((intensity, speed, key))
+        facts = f"{intensity:,.3g} a byte, {speed:,.4g} a cycle, busiest pipe {profile.bound}"
+        legend[f"{label}: {facts}"] = key
+
+    def decades(values: list[float], start: float, end: float) -> Scale:
+        low, high = np.log10([min(values) / 1.5, max(values) * 1.5])
+        return Scale(10 ** np.floor(low), 10 ** np.ceil(high), start, end, log=True)
+
+    peak, top = max(roofs.values()), sheet.take(290) + 26
+    across = decades([0.2, 20 * peak / rate, *(p[0] for p in points)], 80, RIGHT)
+    up = decades([across.low * rate * 1.5, peak, *(p[1] for p in points)], top + 262, top)
+    sheet.y_axis(up, "operations a cycle")
+    slope = np.array([across.low, peak / rate])
+    sheet.line(np.column_stack([across(slope), up(slope * rate)]), INK, 1.75)
+    sheet.text(
+        across(slope[1]) - 12, up(peak) - 8, f"copies: {rate:.0f} B a cycle", 11, INK, "right"
+    )
+    for label, roof in roofs.items():
+        sheet.line([(across(roof / rate), up(roof)), (RIGHT, up(roof))], INK, 1.75, roof < peak)
+        y = up(roof) + (-10 if roof == peak else 11)
+        sheet.text(RIGHT, y, f"{label}: {roof:,}", 11, INK, "right")
+    for intensity, speed, (colour, marker) in points:
+        sheet.marks([across(intensity)], [up(speed)], colour, marker, 10)
+    sheet.x_axis(across, "operations for each byte of global memory moved", whole=False)
+    sheet.legend(legend)
+    for label in left_out:
+        sheet.note(f"{label} is not drawn: it computes nothing, or moves nothing.")
+    return sheet

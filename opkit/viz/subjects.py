@@ -1,0 +1,55 @@
+"""Turns whatever a picture was asked of (a kernel, a run or a fault) into what it needs."""
+
+import contextlib
+import io
+
+import numpy as np
+
+from opkit.errors import Fault, OpkitError
+from opkit.ir.expr import Var
+from opkit.sim import Kernel, Run
+
+
+def _unwrapped(subject: object, call: str) -> Kernel | Run:
+    if isinstance(subject, Fault):
+        if subject.run is None:
+            raise OpkitError(
+                f"This {subject.kind} fault carries no run to draw. If it was raised by a build, "
+                f"mend {subject.line} first. If it is a run's warning, give viz.{call} that run."
+            )
+        return subject.run
+    if isinstance(subject, Kernel | Run):
+        return subject
+    raise OpkitError(
+        f"viz.{call} cannot draw {type(subject).__name__}. Give it a kernel, as opkit.build "
+        "returns, or a run: `kernel.run(x)` gives one, while `kernel(x)` gives only the result."
+    )
+
+
+def kernel_of(subject: object, call: str) -> Kernel:
+    found = _unwrapped(subject, call)
+    return found if isinstance(found, Kernel) else found.kernel
+
+
+def run_of(subject: object, call: str) -> Run:
+    return run_and_fault(subject, call)[0]
+
+
+def run_and_fault(subject: object, call: str) -> tuple[Run, Fault | None]:
+    """The run, and the fault that ended it. A kernel is run on inputs of ones."""
+    found = _unwrapped(subject, call)
+    if isinstance(found, Run):
+        return found, subject if isinstance(subject, Fault) else None
+    program = found.program
+    arguments = [program.buffers[i] for i in program.inputs if not isinstance(i, Var)]
+    outputs = [program.buffers[i] for i in program.outputs]
+    if len(arguments) < len(program.inputs) or any(-1 in b.shape for b in arguments + outputs):
+        raise OpkitError(
+            f"What {program.name} does depends on its arguments. Run it first, and give "
+            f"viz.{call} the run."
+        )
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            return found.run(*(np.ones(b.shape, b.dtype) for b in arguments), trace=True), None
+    except Fault as fault:
+        return fault.run, fault

@@ -1,0 +1,276 @@
+"""How a tensor is shared among cores and cut into tiles: as planned, or as a run really did."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from opkit import chips
+from opkit.chips import BLOCK
+from opkit.errors import Fault, OpkitError
+from opkit.ir.dtypes import SIZES, dtype_name
+from opkit.sim import Run
+from opkit.tiling import Plan, balanced, even, validate
+from opkit.viz import sheet as look
+from opkit.viz.picture import Control, Picture
+from opkit.viz.sheet import FAINT, RIGHT, Scale, Sheet, amount, count
+from opkit.viz.subjects import run_and_fault
+
+_DTYPES = ("float16", "float32", "int8", "int32")
+_LEFT, _ROWS = 112, 10
+_SECOND = look.Style("#6aa8d8")  # every other core
+
+
+@dataclass
+class _Split:
+    """Rows of (core, start, length, tile length) over a tensor, all in elements."""
+
+    length: int
+    dtype: str
+    shares: np.ndarray
+    cores: int
+    wrong: Sequence[tuple[int, int]] = ()
+    missed: Sequence[tuple[int, int]] = ()
+    covered: np.ndarray | None = None  # (core, start, length), where the shares are not all
+
+
+def tiling(
+    subject: Any = 10_000,
+    dtype: Any = "float16",
+    *,
+    cores: int | None = None,
+    tile: int | None = None,
+    tile_count: int | None = None,
+    buffer_num: int = 2,
+) -> Picture:
+    """A plan, what a kernel or run really touched, or a playground for a tensor of some length.
+
+    The playground uses `tiling.balanced`, or `tiling.even` if `tile_count` is given.
+    """
+    chip = chips.current()
+    if isinstance(subject, numbers.Real):
+        length: Any = subject
+        cores = min(4, chip.cores) if cores is None else cores
+        if tile_count is None:
+            tile = 1024 if tile is None else tile
+            subject = balanced(
+                length, dtype, cores, 3 * buffer_num, None, tile, buffer_num=buffer_num
+            )
+        elif tile is None:
+            subject = even(length, dtype, cores, tile_count, buffer_num)
+        else:
+            raise OpkitError("Give tile (a balanced plan) or tile_count (an even one), not both.")
+    if not isinstance(subject, Plan):
+        return _of_run(*run_and_fault(subject, "tiling"))
+    plan = subject
+    if plan.scheme == "custom":
+        return Picture(partial(_draw_plan, plan))
+
+    def draw(length: int, dtype: str, cores: int, buffer_num: int, **size: int) -> Sheet:
+        buffers, limit = -(-plan.buffers * buffer_num // plan.buffer_num), plan.ub_limit
+        if plan.scheme == "even":
+            tiles = size["tile_count"]
+            new = even(length, dtype, cores, tiles, buffer_num, buffers=buffers, ub_bytes=limit)
+        else:
+            new = balanced(
+                length, dtype, cores, buffers, limit, size["tile"], buffer_num=buffer_num
+            )
+        return _draw_plan(new)
+
+    def up_to(value: int, most: int, kind: str = "") -> Control:
+        return Control(value, range(1, max(value, most) + 1), kind)
+
+    size = {"tile": up_to(plan.tile_length, 2**17, "doublings")}
+    if plan.scheme == "even":
+        size = {"tile_count": up_to(plan.fields["tile_num"], 1024, "doublings")}
+    return Picture(
+        draw,
+        length=up_to(plan.length, 2**31 - 1, "number"),
+        dtype=Control(plan.dtype, list(dict.fromkeys([*_DTYPES, dtype_name(plan.dtype)]))),
+        cores=up_to(cores or plan.cores, chip.cores),
+        **size,
+        buffer_num=Control(plan.buffer_num, sorted({1, 2, plan.buffer_num})),
+    )
+
+
+def _draw_plan(plan: Plan) -> Sheet:
+    sheet = Sheet(
+        f"Tiling of {plan.length:,} {plan.dtype} elements",
+        f"{plan.scheme.capitalize()} plan: {count(plan.cores, 'core')}, tiles of "
+        f"{plan.tile_length:,}, buffer_num {plan.buffer_num}.",
+    )
+    problems = validate(plan)
+    wrong = [(r.start, r.stop) for p in problems if p.kind != "gap" for r in p.ranges]
+    missed = [(r.start, r.stop) for p in problems if p.kind == "gap" for r in p.ranges]
+    shares = np.array(plan.shares, int).reshape(-1, 4)
+    split = _Split(plan.length, plan.dtype, shares, plan.cores, wrong, missed)
+    _draw_split(sheet, split, "in no tile", "wrong")
+    about = f"{count(plan.buffers, 'buffer')} of {amount(plan.ub_bytes // plan.buffers)}"
+    _draw_fill(sheet, plan.ub_bytes, plan.ub_limit, plan.buffers, about)
+    for problem in problems:
+        sheet.note(str(problem), wrong=True)
+    if not problems:
+        sheet.note("The plan is sound: every element is in one tile, and the buffers fit.")
+    return sheet
+
+
+def _of_run(run: Run, ended: Fault | None) -> Picture:
+    program = run.kernel.program
+    tensors = [*program.outputs, *(i for i in program.inputs if isinstance(i, int))]
+    names = {program.buffers[index].name: index for index in dict.fromkeys(tensors)}
+    if not names:
+        raise OpkitError(f"{program.name} has no tensor in global memory to draw.")
+    touched = cache(partial(_touched, run))
+
+    def draw(tensor: str) -> Sheet:
+        split, written = touched(names[tensor]), names[tensor] in program.outputs
+        verb = "wrote" if written else "read"
+        sheet = Sheet(
+            f"What {program.name} {verb} of {tensor}",
+            f"{split.length:,} {split.dtype} elements, {count(run.block_dim, 'core')}.",
+        )
+        _draw_split(
+            sheet, split, f"never {'written' if written else 'read'}", "written by two cores"
+        )
+        _draw_fill(
+            sheet,
+            run.profile.memory.get("UB", 0),
+            chips.find(program.soc).ub,
+            1,
+            "the peak of one core",
+        )
+        if run.trace.cut:
+            rest = "Later tiles are missing from the rows" if written else "Later reads are missing"
+            sheet.note(f"The trace was cut after {len(run.trace.events):,} steps. {rest}.")
+        for fault in [ended] if ended else run.warnings[:3]:
+            sheet.note(f"{fault.kind} at {fault.line}: {fault.message}", wrong=True)
+        for fault in run.notes:
+            if fault.kind == "same-value-race":
+                sheet.note(f"{fault.kind} at {fault.line}: {fault.message}")
+        return sheet
+
+    return Picture(draw, tensor=Control(next(iter(names)), list(names)))
+
+
+def _touched(run: Run, index: int) -> _Split:
+    program, events = run.kernel.program, run.trace.events
+    buffer, written = program.buffers[index], index in program.outputs
+    size = SIZES[buffer.dtype]
+    arrays = zip((*program.inputs, *program.outputs), (*run.inputs, *run.outputs), strict=True)
+    length = (
+        next(np.asarray(a).nbytes for i, a in arrays if isinstance(i, int) and i == index) // size
+    )
+    rows, slots = np.nonzero((events["buffer"] == index) & ((np.arange(4) == 0) == written))
+    start = np.maximum(events["low"][rows, slots] // size, 0)
+    stop = np.minimum(-(-events["high"][rows, slots] // size), length)
+    tiles = np.column_stack([events["block"][rows], start, stop - start])[stop > start]
+    covered = tiles
+    if written:
+        writes = run.writes[run.writes["buffer"] == index]
+        start, stop = writes["start"] // size, np.minimum(-(-writes["stop"] // size), length)
+        covered = np.column_stack([writes["block"], start, stop - start])
+    # Count the cores on each stretch between two edges.
+    edges = np.unique([0, length, *covered[:, 1], *covered[:, 1:].sum(axis=1)])
+    users = np.zeros(edges.size, int)
+    np.add.at(users, np.searchsorted(edges, covered[:, 1]), 1)
+    np.add.at(users, np.searchsorted(edges, covered[:, 1:].sum(axis=1)), -1)
+    users, stretches = users.cumsum()[:-1], np.column_stack([edges[:-1], edges[1:]])
+    wrong, missed = stretches[(users > 1) & written].tolist(), stretches[users == 0].tolist()
+    shares = np.column_stack([tiles, tiles[:, 2]])
+    cores = events["block"][-1] + 1 if run.trace.cut else run.block_dim
+    return _Split(length, buffer.dtype, shares, cores, wrong, missed, covered)
+
+
+def _draw_split(sheet: Sheet, split: _Split, missed: str, wrong: str) -> None:
+    core, start, length = (split.shares if split.covered is None else split.covered).T[:3]
+    stop, unit = start + length, BLOCK // SIZES[split.dtype]
+    gaps, faults = np.reshape(split.missed, (-1, 2)).T, np.reshape(split.wrong, (-1, 2)).T
+
+    def strip(scale: Scale, label: str) -> float:
+        y = sheet.take(24)
+        sheet.text(_LEFT - 8, y + 12, label, 11, align="right")
+        for parity, style in enumerate((look.READ_LIGHT, _SECOND)):
+            mine = core % 2 == parity
+            sheet.spans(scale, start[mine], stop[mine], y, 24, style)
+        sheet.spans(scale, gaps[0], gaps[1], y, 24, look.MISSED, least=4)
+        sheet.spans(scale, faults[0], faults[1], y, 24, look.WRONG, least=4)
+        return y
+
+    whole = Scale(start.min(initial=0), stop.max(initial=split.length), _LEFT, RIGHT)
+    y, free = strip(whole, "by core"), 0.0
+    for i in np.argsort(start) if start.size <= 64 else ():
+        left, right = whole(start[i]), whole(stop[i])
+        label = f"core {core[i]}" if right - left > 56 else str(core[i])
+        if right - left > look.measure(label, 10) and (left + right) / 2 > free:
+            free = sheet.text((left + right) / 2, y + 12, label, 10, align="centre") + 12
+    sheet.x_axis(whole, "element")
+    sheet.y += 8
+
+    # A tail of a few elements is less than a pixel of the whole, so the end gets a close-up.
+    padded = -(-split.length // unit) * unit
+    end = Scale(max(0, padded - 4 * unit), padded, _LEFT, RIGHT)
+    y = strip(end, "the end")
+    sheet.spans(end, split.length, padded, y, 24, look.PLAIN)
+    sheet.boxes(end(np.arange(end.low + 1, end.high)) - 0.5, y, 1, 24, look.Style(look.PAPER))
+    blocks = np.arange(end.low, end.high, unit)
+    sheet.spans(end, blocks, blocks + unit, y, 24, look.OUTLINE)
+    sheet.x_axis(end, f"element; a frame is one {BLOCK}-byte block")
+    sheet.y += 10
+
+    _draw_cores(sheet, split)
+    legend = {"full tile": look.READ, "shorter tile (tail)": look.WRITTEN}
+    legend |= {"padding": look.PLAIN} if padded > split.length else {}
+    legend |= {missed: look.MISSED} if gaps.size else {}
+    sheet.legend(legend | ({wrong: look.WRONG} if faults.size else {}))
+
+
+def _draw_cores(sheet: Sheet, split: _Split) -> None:
+    """A row of tiles for each core. Of many cores, neighbours with the same tiles share a row."""
+    shares = split.shares[np.argsort(split.shares[:, 0], kind="stable")]
+    work = np.split(shares[:, 2:], np.searchsorted(shares[:, 0], np.arange(1, split.cores)))
+    alike = groupby(range(split.cores), lambda c: work[c].tobytes() if split.cores > 8 else c)
+    groups = [list(group) for _, group in alike]
+    full = shares[:, 3].max(initial=1)
+    if split.covered is not None and shares.size:  # in a run, a full tile is the usual one
+        usual, times = np.unique(shares[:, 3], return_counts=True)
+        full = usual[times * usual == (times * usual).max()][-1]
+    scale = Scale(0, max(1, *(int(work[g[0]][:, 0].sum()) for g in groups)), _LEFT, RIGHT - 130)
+    for row, group in enumerate(groups):
+        if _ROWS - 2 <= row < len(groups) - 1 and len(groups) > _ROWS:
+            if row == _ROWS - 2:
+                skipped = f"cores {group[0]} to {groups[-2][-1]} are left out"
+                sheet.text(_LEFT, sheet.take(20) + 8, skipped, 11, FAINT)
+            continue
+        y, (length, tile) = sheet.take(20), work[group[0]].T
+        name = f"cores {group[0]}–{group[-1]}" if group[1:] else f"core {group[0]}"
+        sheet.text(_LEFT - 8, y + 8, name, 11, align="right", width=_LEFT - 12)
+        stops, whole = length.cumsum(), np.where(tile < full, 0, length // tile)
+        starts, tails = stops - length, length - whole * tile
+        sheet.spans(scale, starts, stops - tails, y, 16, look.READ)
+        sheet.spans(scale, stops - tails, stops, y, 16, look.WRITTEN, least=3)
+        if whole.sum() + np.count_nonzero(tails) <= 160:
+            cuts = [np.arange(*bounds) for bounds in zip(starts, stops, tile, strict=True)]
+            at = scale(np.concatenate([[0], *cuts])[2:])
+            sheet.boxes(at[at < scale(stops[-1:]) - 3] - 0.5, y, 1, 16, look.Style(look.PAPER))
+        sizes = [f"{whole.sum():,} × {full:,}"] * bool(whole.sum())
+        sizes += [f"{tail:,}" for tail in tails[tails > 0][:9]]
+        if (tile > full).any():
+            sizes = [count(length.size, "tile")]
+        sheet.text(scale.end + 8, y + 8, " + ".join(sizes) or "idle", 11, FAINT, width=132)
+    sheet.x_axis(scale, "elements of the core's own share, tile after tile")
+
+
+def _draw_fill(sheet: Sheet, used: int, limit: int, buffers: int, about: str) -> None:
+    sheet.y += 8
+    sheet.heading(
+        "Unified Buffer", f"{amount(used)} of {amount(limit)} ({used / limit:.0%}): {about}"
+    )
+    scale, y = Scale(0, max(used, limit), look.LEFT, RIGHT), sheet.take(20)
+    edges = np.linspace(0, used, min(buffers, 64) + 1)
+    sheet.spans(scale, 0, limit, y, 16, look.EMPTY)
+    sheet.spans(scale, edges[:-1], edges[1:], y, 16, look.COMPUTE, gap=1)
+    sheet.spans(scale, limit, used, y, 16, look.WRONG, least=4)
