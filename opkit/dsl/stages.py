@@ -96,7 +96,7 @@ class _Reduction:
         limit = room // math.prod(kept.values())
         while True:
             cut = Cut(sizes, limit, unit=unit)
-            if limit <= unit or math.prod(self.layout(kept, cut.largest).values()) <= room:
+            if limit <= 1 or math.prod(self.layout(kept, cut.largest).values()) <= room:
                 return cut
             limit = limit * 7 // 8
 
