@@ -127,6 +127,7 @@ class Region:
         self.session = current()
         self.names, self.call, self.has_return = names, call, has_return
         self.kind = ""  # stays empty if Python can decide alone
+        self.endless = False  # as `while True` is: only a return leaves it
         self.cells: dict[str, Cell] = {}
         self.ends: list[dict[str, Any]] = []  # the variables at the end of each path
         self.unmerged: dict[str, str] = {}
@@ -202,6 +203,7 @@ class Region:
     def stops(self, condition: Any) -> bool:
         if self.session.cpu:
             return not condition
+        self.endless = not isinstance(condition, Scalar) and bool(condition)
         with self.session.builder.if_(negate(condition)):
             self.session.builder.jump("break")
         return False
@@ -251,7 +253,7 @@ class Region:
             paths = [self.now]
         else:
             paths = [self.before, *self.ends] if self.kind == "loop" else self.ends
-            self.call.returned |= not paths
+            self.call.returned |= not paths or self.endless
         self.now = {name: self._merged(name, paths or [self.before]) for name in self.names}
 
     def _merged(self, name: str, paths: list[dict[str, Any]]) -> Any:

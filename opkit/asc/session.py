@@ -16,7 +16,7 @@ import numpy as np
 
 from opkit.errors import Fault, OpkitError
 from opkit.ir.dtypes import is_float
-from opkit.ir.expr import Arithmetic, Const, Expr, Var, as_expr, cast, constant
+from opkit.ir.expr import Arithmetic, Const, Expr, Var, apply, as_expr, cast, constant
 
 UNNAMED = "unnamed"  # until the user's code assigns it to a name
 
@@ -129,6 +129,12 @@ class Scalar(Arithmetic):
             session.builder.require((self.expr != 0) < 2, "uninitialized", "")  # always true
         return value
 
+    def __floordiv__(self, other: Any) -> Any:
+        return _whole_part(self / other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _whole_part(other / self)
+
     def __pow__(self, other: object) -> NoReturn:
         raise Fault("unsupported", "the scalar unit has no **. Multiply, or shift with <<.")
 
@@ -154,6 +160,13 @@ class Scalar(Arithmetic):
 
     def __repr__(self) -> str:
         return f"<run-time {self.expr.dtype}>" if self.value is None else repr(self.value)
+
+
+def _whole_part(quotient: Any) -> Any:
+    """`/` has already truncated integers."""
+    if register_type(quotient) == "int64":
+        return quotient
+    return run_time(apply("floor", quotient)) if in_kernel() else quotient // 1
 
 
 def is_number(value: object) -> bool:

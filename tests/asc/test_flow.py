@@ -62,6 +62,14 @@ def first_factor(n):
         return -2
 
 
+def endless(n):
+    power = 1
+    while True:
+        if power > n:
+            return power + int((n - 4.5) // 2)
+        power *= 2
+
+
 def split(n):
     if n < 4:
         return 0, n
@@ -114,7 +122,7 @@ def with_class(n):
 
 
 @pytest.mark.parametrize(
-    "function", [collatz, fibonacci, ladder, first_factor, guarded, unrolled, with_class]
+    "function", [collatz, endless, fibonacci, ladder, first_factor, guarded, unrolled, with_class]
 )
 def test_control_flow_agrees_with_python(mode, function):
     assert [result(function, n) for n in range(10)] == [function(n) for n in range(10)]

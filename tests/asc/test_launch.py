@@ -7,6 +7,7 @@ import pytest
 
 from opkit import asc, chips, tiling
 from opkit.errors import OpkitError
+from opkit.sim import load
 from tests.asc.kernels import add, draw, run_add, view
 
 
@@ -171,8 +172,7 @@ shell = InteractiveShell(ipython_dir={str(tmp_path)!r})
 out = shell.user_ns["out"] = np.zeros(1, "int32")
 shell.run_cell({NOTEBOOK!r}).raise_error()
 shell.run_cell("def helper():\\n    return 5 if asc.get_block_idx() == 0 else 0").raise_error()
-shell.run_cell("run = kernel[1](out)").raise_error()
-print(out)
+shell.run_cell("kernel[1].bind(out).kernel.save('.')").raise_error()
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.strip() == "[6]", done.stderr
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert load("kernel.json")(out=np.zeros(1, "int32")).tolist() == [6]
