@@ -226,6 +226,15 @@ def apply(op: str, *values: object) -> Expr:
     return Apply(op, (*condition, *args), result)
 
 
+def substitute(expr: Expr, values: dict[int, Any]) -> Expr:
+    """The expression with numbers in place of the variables of these ids, folded again."""
+    if isinstance(expr, Apply):
+        args = [substitute(arg, values) for arg in expr.args]
+        return cast(args[0], expr.dtype) if expr.op == "cast" else apply(expr.op, *args)
+    known = isinstance(expr, Var) and expr.id in values
+    return cast(values[expr.id], expr.dtype) if known else expr  # type: ignore[union-attr]
+
+
 def minimum(a: Value, b: Value) -> Expr:
     return apply("min", a, b)
 

@@ -32,6 +32,7 @@ class Buffer(_Node):
     role: Role
     line: Line
     initial: bytes | None = None  # global memory starts as these bytes, repeated to fill it
+    extent: tuple[Expr, ...] = ()  # for a -1: the shape to allocate, from the scalar inputs
 
 
 class Ref(_Node):

@@ -47,7 +47,9 @@ class _Validator:
             _need(min(buffer.shape, default=0) >= -1, f"{buffer.name!r} has a negative size")
             _need((buffer.scope == "GM") != (buffer.role == "local"), "a buffer's role is wrong")
             _need(buffer.initial != b"", f"{buffer.name!r} has empty initial values")
-            if buffer.role in ("workspace", "constant"):
+            _need(len(buffer.extent) <= MAX_RANK, f"{buffer.name!r} has too many axes")
+            self.integer(buffer.line, *buffer.extent)
+            if buffer.role in ("workspace", "constant") and not buffer.extent:
                 nbytes = math.prod(buffer.shape) * SIZES[buffer.dtype]
                 if -1 in buffer.shape or nbytes > MAX_TENSOR_BYTES:
                     message = f"{buffer.name!r} must have a fixed size of at most 4 GiB."

@@ -5,11 +5,12 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from opkit.errors import OpkitError
 from opkit.ir.dtypes import SIZES, convert, is_float
-from opkit.ir.expr import Var
+from opkit.ir.expr import Var, constant, substitute
 from opkit.ir.nodes import Buffer, Program
 from opkit.ir.validate import MAX_TENSOR_BYTES
 from opkit.sim import memory
@@ -60,7 +61,12 @@ def _checked(what: str, buffer: Buffer, value: Any) -> np.ndarray:
     return array
 
 
-def _new(buffer: Buffer, zeroed: bool) -> np.ndarray:
+def _new(buffer: Buffer, zeroed: bool, scalars: dict[int, float]) -> np.ndarray:
+    shape = tuple(constant(substitute(size, scalars)) for size in buffer.extent)
+    if shape and all(isinstance(size, int) for size in shape):
+        if min(shape) < 0:
+            raise OpkitError(f"With these inputs, {buffer.name!r} would have shape {shape}.")
+        buffer = msgspec.structs.replace(buffer, shape=shape)
     if -1 in buffer.shape:
         raise OpkitError(
             f"The size of the output {buffer.name!r} is only known at run time. "
@@ -115,6 +121,8 @@ def bind(
             if array.size != arrays[item].size:
                 raise OpkitError(f"{buffer.name!r} is updated in place, so `out` must be its size.")
             arrays[item].reshape(-1)[:] = array.reshape(-1)
+        elif any(array is arrays.get(i) for i in program.outputs if i not in executable.written):
+            arrays[item] = array  # the kernel changes its input, and the output is that memory
         elif item in executable.written or item in program.outputs or not array.flags.aligned:
             arrays[item] = array.copy()
         else:
@@ -122,7 +130,7 @@ def bind(
     for index, buffer in enumerate(program.buffers):
         needed = index in program.outputs or buffer.role in ("workspace", "constant")
         if needed and index not in arrays:
-            arrays[index] = _new(buffer, zeroed=index in executable.read)
+            arrays[index] = _new(buffer, index in executable.read, scalars)
             fresh.add(index)
         if needed and buffer.initial is not None and index not in input_buffers(program):
             data, pattern = arrays[index].reshape(-1).view(np.uint8), buffer.initial

@@ -112,7 +112,8 @@ def unwritten(
     if not len(writes):
         message = (
             f"none of the {total:,} elements of the output {buffer.name!r} was written "
-            f"({listed}). Copy the result out to global memory."
+            f"({listed}). Copy the result out to global memory. If the kernel is meant to update "
+            "an input instead, pass that same array as `out`."
         )
         return Fault("unwritten", message, buffer.line)
     tail = len(missed) == 1 and int(missed[0, 1]) == nbytes
