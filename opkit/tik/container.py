@@ -5,10 +5,11 @@ from typing import Any
 
 from opkit import chips
 from opkit.errors import Fault, UnknownName, suggest, user_line
-from opkit.ir.expr import constant
+from opkit.ir.dtypes import is_float
+from opkit.ir.expr import as_expr, constant
 from opkit.tik import scalars, tensors
 from opkit.tik.control import ControlFlow
-from opkit.tik.debug import Debugger
+from opkit.tik.debug import Debugger, printable
 from opkit.tik.moves import MoveInstructions
 from opkit.tik.recorder import choice, explained
 from opkit.tik.scalar_unit import ScalarInstructions
@@ -71,6 +72,10 @@ class Dprofile:
 
 def _listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, list | tuple) else [] if items is None else [items]
+
+
+def _is_count(item: Any) -> bool:
+    return isinstance(item, scalars.InputScalar) and not is_float(item.dtype)
 
 
 class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions):
@@ -136,8 +141,7 @@ class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions)
         if not isinstance(format_string, str) or len(format_string) > 128 or len(args) > 6:
             message = "printf takes a format of at most 128 characters, and at most 6 values."
             raise Fault("bad-parameter", message)
-        items = [item._dump() if isinstance(item, tensors.Tensor) else item for item in args]
-        self._builder.print(format_string, *items)
+        self._builder.print(*printable(format_string, args))
 
     @explained
     def BuildCCE(
@@ -153,6 +157,11 @@ class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions)
             raise Fault("bad-parameter", message)
         inputs, outputs = _listed(inputs) + _listed(flowtable), _listed(outputs)
         self._require_range("the number of arguments", len(inputs + outputs), 0, MAX_ARGUMENTS)
+        if _listed(flowtable) or any(map(_is_count, inputs)):
+            # The kernel works out its lengths as it runs, so a declared shape is only a maximum.
+            for buffer in self._builder.buffers:
+                if buffer.role == "argument" and -1 not in buffer.shape:
+                    buffer.shape, buffer.extent = (-1,), tuple(map(as_expr, buffer.shape))
         program = self._builder.finish(
             kernel_name,
             [self._argument(item, "input") for item in inputs],

@@ -1,8 +1,9 @@
 """`tikdb`: running the kernel that a Tik has built, and printing from inside it."""
 
 import ast
+import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,6 +44,21 @@ class _KernelValues(ast.NodeTransformer):
 def _is_path(node: ast.AST) -> bool:
     """Whether this is a name such as `x` or `self.x`, which is safe to look up early."""
     return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_path(node.value))
+
+
+def printable(format: str, values: Sequence[Any]) -> list[Any]:
+    """A format and its items. A ScalarArray repeats its specifier for each member."""
+    pieces = re.split(r"(%%|%[^a-zA-Z%]*[lh]*[a-zA-Z])", format)
+    specifiers = [at for at in range(1, len(pieces), 2) if pieces[at] != "%%"]
+    if len(specifiers) != len(values):
+        message = f"{format!r} has {len(specifiers)} specifier(s) for {len(values)} value(s)."
+        raise Fault("bad-parameter", message)
+    items: list[Any] = []
+    for at, value in zip(specifiers, values, strict=True):
+        members = list(value) if isinstance(value, ScalarArray) else [value]
+        pieces[at] = " ".join([pieces[at]] * len(members))
+        items += [item._dump() if isinstance(item, Tensor) else item for item in members]
+    return ["".join(pieces), *items]
 
 
 class Debugger:

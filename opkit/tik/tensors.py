@@ -154,13 +154,16 @@ class Tensor:
                 message = f"{self.name!r} holds {self.size} elements, but init_value has {count}."
                 raise Fault("bad-parameter", message)
         is_constant = init_value is not None and not self.is_atomic_add
-        return self._builder.global_buffer(
+        ref = self._builder.global_buffer(
             self.name,
             self.dtype,
             self.shape if fixed else (-1,),
             "workspace" if self.is_workspace else "constant" if is_constant else "argument",
             0 if self.is_atomic_add and init_value is None else init_value,
         )
+        if not isinstance(self.size, int):
+            self._builder.buffers[-1].extent = tuple(map(as_expr, self.shape))
+        return ref
 
     @property
     def size(self) -> Any:
