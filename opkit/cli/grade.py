@@ -1,0 +1,61 @@
+"""`opkit grade`: a class's notebooks in, grades and feedback out."""
+
+import argparse
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+from opkit.errors import OpkitError
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("grade", help="grade the notebooks of a class")
+    add = parser.add_argument
+    add("submissions", type=Path, help="a folder or zip of <student>/**/*.ipynb, or one notebook")
+    add("--out", type=Path, required=True, help="folder for the grades and the feedback")
+    add("--seed", type=int, default=0, help="decides the test data; choose your own")
+    add("--lab", action="append", default=[], help="grade only this lab; missing work scores 0")
+    add("--exercises", action="append", default=[], type=Path, help="a file of your own exercises")
+    add("--student", help="take all the notebooks as this one student's")
+    add("--jobs", type=positive, default=min(os.cpu_count() or 1, 16), help="notebooks at a time")
+    add("--timeout", type=positive, default=30, help="seconds for a cell or an exercise (30)")
+    add("--memory", type=positive, default=2048, help="megabytes for a notebook (2048)")
+    add("--scheduler", metavar="ADDRESS", help="send the jobs to this Dask scheduler")
+    add("--zip-encoding", default="utf-8", help="of the names in a zip, such as gbk")
+    parser.set_defaults(command=grade)
+
+
+def grade(args: argparse.Namespace) -> int:
+    needs = {"psutil": "lab", "IPython": "lab"} | (
+        {"distributed": "dask"} if args.scheduler else {}
+    )
+    for module, extra in needs.items():
+        if importlib.util.find_spec(module) is None:
+            raise OpkitError(
+                f'Grading needs {module}. In your clone, run: pip install ".[{extra}]"'
+            )
+    from opkit.course.grading import cohort, confine, reports, submissions
+
+    files = submissions.find(args.submissions, args.out, args.student, args.zip_encoding)
+    grades, fresh = cohort.grade(
+        files,
+        args.out,
+        seed=args.seed,
+        limits=confine.Limits(args.timeout, args.memory),
+        assigned=args.lab,
+        exercises=args.exercises,
+        workers=args.jobs,
+        scheduler=args.scheduler,
+    )
+    reports.write(grades, args.out)
+    students = len({grade.student for grade in grades})
+    print(f"Students: {students}. Rows: {len(grades)}. Notebooks run this time: {fresh}.")
+    print(f"The grades are in {args.out / 'grades.csv'}; start with {args.out / 'summary.html'}.")
+    return 0

@@ -1,0 +1,44 @@
+"""`opkit lab`: copy the labs to the learner's folder and open them."""
+
+import argparse
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from opkit.errors import OpkitError
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("lab", help="open the course in JupyterLab")
+    parser.add_argument("folder", nargs="?", type=Path, help="for your copies; default: my-labs")
+    parser.add_argument("--port", type=int, default=8888)
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+    parser.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    parser.set_defaults(command=lab)
+
+
+def lab(args: argparse.Namespace) -> int:
+    from opkit.course import notebooks
+
+    if not args.copy_only and importlib.util.find_spec("jupyterlab") is None:
+        raise OpkitError('JupyterLab is missing. In your clone, run: pip install ".[lab]"')
+    folder = args.folder or Path("." if Path(notebooks.COPIES).exists() else "my-labs")
+    for line in (*notebooks.copy_labs(folder), f"Your labs are in {folder.resolve()}"):
+        print(line, flush=True)
+    if args.copy_only:
+        return 0
+    first = min(notebooks.shipped_labs().glob("*.ipynb")).name
+    command = [
+        *(sys.executable, "-m", "jupyterlab", f"--port={args.port}"),
+        f"--ServerApp.root_dir={folder.resolve()}",
+        f"--LabApp.default_url=/lab/tree/{quote(first)}",
+        "--allow-root",  # as in most containers; it still listens on this machine only
+        *["--no-browser"] * args.no_browser,
+    ]
+    if os.name == "posix":  # become JupyterLab, so that signals reach it
+        os.execv(sys.executable, command)
+    return subprocess.call(command)

@@ -1,0 +1,24 @@
+"""`opkit release`: the student version of a folder of solved notebooks."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("release", help="make the students' notebooks from the solutions")
+    parser.add_argument("source", nargs="?", type=Path, default=Path("solutions"))
+    parser.add_argument("--out", type=Path, default=Path("labs"), help="default: labs")
+    parser.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
+    parser.set_defaults(command=release)
+
+
+def release(args: argparse.Namespace) -> int:
+    from opkit.course import notebooks
+
+    stale = notebooks.release(args.source, args.out, write=not args.check)
+    for path in stale:
+        print(f"{'Out of date' if args.check else 'Wrote'}: {path}")
+    if not stale:
+        print(f"{args.out} is up to date.")
+    return int(args.check and bool(stale))

@@ -1,0 +1,75 @@
+"""`opkit.check`: both halves of an exercise in the learner's own process, and what they see."""
+
+import contextlib
+import importlib
+import io
+import secrets
+import sys
+from typing import Any
+
+from opkit.course import record
+from opkit.course.exercise import Verdict, find
+from opkit.course.pages import render
+from opkit.errors import OpkitError
+
+PRINTED = 2000  # characters of the answer's own printing that are shown
+
+
+class CheckFailed(OpkitError):
+    """An answer is not right yet. The text is the whole diagnosis."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        parts = [str(verdict.wrong)]
+        if verdict.case and attempted(verdict):
+            parts.append(f"Smallest failing case: {verdict.case}")
+        if verdict.exercise.hint and attempted(verdict):
+            parts.append(f"Hint: {verdict.exercise.hint}")
+        super().__init__("\n".join(parts))
+        self.verdict = verdict
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython has been shown the diagnosis already, so one line is enough."""
+        return [f"Not passed yet: {self.verdict.exercise.title}"]
+
+
+def attempted(verdict: Verdict) -> bool:
+    return verdict.wrong is None or verdict.wrong.kind != "not attempted"
+
+
+def check(name: str, *answers: Any, seed: int | None = None) -> None:
+    """Grade one exercise on fresh data, and raise unless it passes. A seed repeats the data."""
+    exercise = find(name)
+    if len(answers) != len(exercise.variables):
+        arguments = ", ".join([repr(name), *exercise.variables])
+        raise OpkitError(f"Call the check as opkit.check({arguments}).")
+    seed = secrets.randbits(32) if seed is None else seed
+    # nbgrader gives nothing for a cell that wrote to stderr, be it only a NumPy warning.
+    printed = io.StringIO()
+    with contextlib.redirect_stderr(io.StringIO()):
+        with contextlib.redirect_stdout(printed):
+            replies = exercise.collect(answers, seed)
+        verdict = exercise.mark(replies, seed, seed + 1)
+        _show(verdict, printed.getvalue()[:PRINTED])
+    if verdict.wrong is not None:
+        raise CheckFailed(verdict)
+    record.note_pass(name)
+
+
+def _show(verdict: Verdict, printed: str) -> None:
+    wrong, exercise = verdict.wrong, verdict.exercise
+    cases = f"all {verdict.total} cases" if verdict.total > 1 else "the answer is right"
+    text = str(CheckFailed(verdict)) if wrong else f"Passed: {exercise.title} ({cases})"
+    if "IPython" not in sys.modules or sys.modules["IPython"].get_ipython() is None:
+        if wrong is None:
+            print(text)
+        return
+    from IPython.display import display
+
+    card = render("check.html", verdict=verdict, attempted=attempted(verdict), printed=printed)
+    display({"text/html": card, "text/plain": text}, raw=True)
+    if wrong and wrong.picture:
+        # A picture only adds to the diagnosis: one that cannot be drawn must not replace it.
+        with contextlib.suppress(OpkitError, ImportError):
+            display(wrong.picture(importlib.import_module("opkit.viz")))
+    if wrong and exercise.hint and attempted(verdict):
+        display({"text/html": render("hint.html", hint=exercise.hint)}, raw=True)

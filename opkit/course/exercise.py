@@ -1,0 +1,247 @@
+"""What an exercise is, in two halves.
+
+`Exercise.collect` calls the learner's code on descriptions and keeps only plain data.
+`Exercise.mark` judges that data and runs none of the learner's Python. A notebook does both in
+one process; grading a class does them in two.
+"""
+
+import importlib
+import os
+import pkgutil
+import sysconfig
+import traceback
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from opkit import chips
+from opkit.course import exercises as built_in
+from opkit.errors import Fault, Line, OpkitError, suggest, user_line
+
+PARTIAL = 0.5  # the most that an answer earns while a case still fails
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("purelib"),
+)
+
+
+class Todo(OpkitError, NotImplementedError):
+    """Stands in a lab where the learner's code is to go."""
+
+    def __init__(self, size: str = "your code") -> None:
+        super().__init__(f"Not written yet: replace {user_line()} with {size}.")
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+class Wrong(OpkitError):
+    """Raised by a judge or a rule. The cause is the first thing that the learner reads.
+
+    `kind` groups like mistakes in the class summary. `picture(viz)` draws this one.
+    """
+
+    def __init__(
+        self, cause: str, kind: str = "wrong answer", picture: Callable[[Any], Any] | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.kind = kind
+        self.picture = picture
+
+
+class Reply(msgspec.Struct):
+    """All that leaves the learner's half for one case: encoded data, or what went wrong."""
+
+    data: bytes = b""
+    error: str = ""
+    kind: str = ""
+
+
+@dataclass
+class Verdict:
+    """How an answer did. `wrong` is the mistake in the first case that failed."""
+
+    exercise: "Exercise"
+    passed: int
+    total: int
+    wrong: Wrong | None = None
+    case: str = ""
+
+    @property
+    def score(self) -> float:
+        if self.wrong is None:
+            return float(self.exercise.points)
+        share = PARTIAL * self.passed / self.total if self.exercise.partial else 0
+        return round(self.exercise.points * share, 2)
+
+
+def failure(error: BaseException) -> Reply:
+    """An exception in the learner's terms: what it says, at their own line."""
+    if isinstance(error, NotImplementedError):
+        return Reply(error=str(error) or "Not written yet.", kind="not attempted")
+    if isinstance(error, Fault):
+        return Reply(error=str(error), kind=error.kind)
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    line = Line.at(theirs[-1].filename, theirs[-1].lineno or 0) if theirs else None
+    kind = type(error).__name__
+    text = "Your code called exit()." if isinstance(error, SystemExit) else str(error)
+    if not isinstance(error, OpkitError | SystemExit):
+        text = f"{kind}: {text}"
+    return Reply(error=text + (f"\n    {line}: {line.text}" if line else ""), kind=kind)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise Wrong(
+        f"The answer should be numbers, text, lists or dicts, not a {type(value).__name__}."
+    )
+
+
+def _call(case: Any, answer: Any) -> Any:
+    if not callable(answer):
+        return answer
+    return answer(*case) if isinstance(case, tuple) else answer(case)
+
+
+@dataclass
+class Exercise:
+    """An exercise whose answer is, or gives, plain data.
+
+    `takes` names the notebook's variables that hold the answer, in the order that `check` gets
+    them. `cases` lists the questions, simplest first, or draws them from a NumPy generator.
+    `ask(case, *answers)` returns plain data; by default it calls the answer on the case, or takes
+    it as it is. `judge(case, data, rng)` gets that data as the type `returns`, and raises Wrong.
+    """
+
+    name: str
+    title: str
+    _: KW_ONLY
+    takes: str | Sequence[str] = ()
+    cases: Sequence[Any] | Callable[[np.random.Generator], Sequence[Any]] = ((),)
+    ask: Callable[..., Any] = _call
+    returns: Any = Any
+    judge: Callable[[Any, Any, np.random.Generator], None] | None = None
+    hint: str = ""
+    soc: str = "Ascend910B1"
+    points: float = 1
+    partial: bool = True  # False where the code handed out already passes some cases
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.takes,) if isinstance(self.takes, str) else tuple(self.takes or [self.name])
+
+    def _rng(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, zlib.crc32(self.name.encode())])
+
+    def questions(self, seed: int) -> Sequence[Any]:
+        return self.cases(self._rng(seed)) if callable(self.cases) else self.cases
+
+    def label(self, case: Any) -> str:
+        return ", ".join(map(repr, case)) if type(case) is tuple else str(case)
+
+    def collect(self, answers: Sequence[Any], question_seed: int) -> list[Reply]:
+        """The learner's half."""
+        replies = []
+        for case in self.questions(question_seed):
+            try:
+                with chips.using(self.soc):
+                    data = self._ask(case, answers)
+                replies.append(Reply(msgspec.msgpack.encode(data, enc_hook=_plain)))
+            except (Exception, SystemExit) as error:
+                replies.append(failure(error))
+        return replies
+
+    def mark(self, replies: Sequence[Reply], question_seed: int, data_seed: int) -> Verdict:
+        """The judging half."""
+        cases, rng = self.questions(question_seed), self._rng(data_seed)
+        if not cases or len(replies) != len(cases):
+            raise OpkitError(f"{self.name} has {len(cases)} cases and {len(replies)} replies.")
+        verdict = Verdict(self, 0, len(cases))
+        for case, reply in zip(cases, replies, strict=True):
+            try:
+                with chips.using(self.soc), np.errstate(all="ignore"):
+                    self._judge(case, reply, replies, rng)
+                verdict.passed += 1
+            except Wrong as wrong:
+                if verdict.wrong is None:
+                    verdict.wrong, verdict.case = wrong, self.label(case)
+                if wrong.kind == "step-limit":  # every other case would take as long
+                    break
+        return verdict
+
+    def _ask(self, case: Any, answers: Sequence[Any]) -> Any:
+        return self.ask(case, *answers)
+
+    def _judge(
+        self, case: Any, reply: Reply, replies: Sequence[Reply], rng: np.random.Generator
+    ) -> None:
+        if self.judge is None:
+            raise OpkitError(f"Exercise {self.name} needs a judge.")
+        self.judge(case, self._decode(reply, self.returns), rng)
+
+    def _decode(self, reply: Reply, kind: Any) -> Any:
+        if reply.error:
+            raise Wrong(reply.error, reply.kind)
+        try:
+            return msgspec.msgpack.decode(reply.data, type=kind)
+        except msgspec.DecodeError as error:
+            raise Wrong(f"The answer has the wrong form. {error}.", "wrong form") from None
+
+
+_labs: dict[str, "Lab"] = {}
+
+
+@dataclass
+class Lab:
+    """The exercises of the notebook `<name>.ipynb`. Making a Lab is what lets `check` find them."""
+
+    name: str
+    title: str
+    exercises: Sequence[Exercise]
+    goal: str = ""
+
+    def __post_init__(self) -> None:
+        others = [e for lab in _labs.values() if lab.name != self.name for e in lab.exercises]
+        names = [exercise.name for exercise in (*others, *self.exercises)]
+        variables = [e.variables for e in self.exercises]
+        for exercise in self.exercises:
+            if names.count(exercise.name) > 1 or variables.count(exercise.variables) > 1:
+                raise OpkitError(
+                    f"Exercise {exercise.name!r} of {self.name} shares its name, or the variables "
+                    "that it takes, with another. Give each exercise its own."
+                )
+        _labs[self.name] = self
+
+    @property
+    def points(self) -> float:
+        return sum(exercise.points for exercise in self.exercises)
+
+
+def _discover() -> Iterator[Lab]:
+    """Every lab, importing no more modules than the caller goes on to need."""
+    yield from list(_labs.values())
+    for module in pkgutil.iter_modules(built_in.__path__):
+        known = set(_labs)
+        importlib.import_module(f"{built_in.__name__}.{module.name}")
+        yield from [lab for name, lab in _labs.items() if name not in known]
+
+
+def labs() -> dict[str, Lab]:
+    return {lab.name: lab for lab in sorted(_discover(), key=lambda lab: lab.name)}
+
+
+def find(name: str) -> Exercise:
+    known = []
+    for lab in _discover():
+        for exercise in lab.exercises:
+            if exercise.name == name:
+                return exercise
+            known.append(exercise.name)
+    raise OpkitError(f"There is no exercise {name!r}.{suggest(name, known)}")

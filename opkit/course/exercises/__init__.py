@@ -1,0 +1,1 @@
+"""One module for each lab, found by its presence. It judges answers, and holds none."""

@@ -1,0 +1,318 @@
+"""Exercises whose answer builds a kernel, which is then run on ST cases."""
+
+import math
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from opkit.course.exercise import Exercise, Reply, Wrong
+from opkit.errors import Fault, OpkitError
+from opkit.ops.entry import output_buffers
+from opkit.testing import Case, Comparison, Tensor, build_case, compare_strict
+from opkit.testing.judging import expected_outputs
+
+if TYPE_CHECKING:
+    from opkit.sim import Kernel, Run
+
+TOLERANCES = {"float16": 2e-3, "float32": 1e-5}  # relative; integers must be exact
+KERNEL_NAME = "checked_kernel"
+STEP_LIMIT = 200_000_000
+# What a check of parameters raises, as opposed to code that merely broke.
+REFUSALS = {
+    "bad-parameter", "unsupported", "OpkitError", "RuntimeError", "ValueError", "TypeError",
+    "AssertionError",
+}  # fmt: skip
+
+
+def case(
+    *inputs: int | Sequence[int] | Tensor,
+    dtype: str = "float16",
+    values: tuple[float, float] = (-4, 4),
+    edges: Sequence[float] = (),
+    format: str = "ND",
+    out_dtype: str | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    refuse: str = "",
+    **params: Any,
+) -> Case:
+    """An ST case with one shape (or Tensor) for each input. The reference gives the outputs.
+
+    `edges` are planted among the random `values`. `refuse` describes an input that the entry
+    function must reject. `params` are kept as `case.params`, for launches and rules to read.
+    """
+    tensors = [
+        item
+        if isinstance(item, Tensor)
+        else Tensor(tuple(np.ravel(item).tolist()), dtype, format, value_range=values, edges=edges)
+        for item in inputs
+    ]
+    words = [f"{tensor}" + f" in {tensor.format}" * (tensor.format != "ND") for tensor in tensors]
+    words += [f"{key}={value!r}" for key, value in (attrs or {}).items()]
+    params |= {"out_dtype": out_dtype or tensors[0].dtype, "refuse": refuse}
+    return Case(", ".join(words), tensors, [], attrs or {}, should_fail=bool(refuse), params=params)
+
+
+def build_compute(compute: Callable[..., Any], *examples: np.ndarray, **attrs: Any) -> "Kernel":
+    """The kernel of a DSL compute function, for inputs shaped and typed like the examples."""
+    from opkit import dsl, tvm
+    from opkit.sim import build
+
+    def entry() -> None:
+        names = ["x"] if len(examples) == 1 else [f"x{n + 1}" for n in range(len(examples))]
+        data = [
+            tvm.placeholder(x.shape, x.dtype.name, n) for x, n in zip(examples, names, strict=True)
+        ]
+        result = compute(*data, **attrs)
+        if not isinstance(result, type(data[0])):
+            what = "nothing" if result is None else f"a {type(result).__name__}"
+            raise Wrong(f"The compute function returned {what}. Return its last DSL tensor.")
+        with tvm.target.cce():
+            schedule = dsl.auto_schedule(result)
+        name = getattr(compute, "__name__", "compute").strip("<>")
+        dsl.build(schedule, {"name": name, "tensor_list": [*data, result]})
+
+    return build(entry)
+
+
+class Given(msgspec.Struct, tag=True):
+    """An argument that is one of the case's arrays: its inputs, then its outputs."""
+
+    index: int
+
+
+class Constant(msgspec.Struct, tag=True):
+    """An array of the learner's own, such as a workspace."""
+
+    dtype: str
+    data: bytes
+
+
+class Built(msgspec.Struct):
+    """A kernel and, if the learner launches it, the launch."""
+
+    kernel: bytes
+    block_dim: int | None = None
+    inputs: list[Given | Constant | int | float | bool] | None = None
+    out: list[Given | Constant] | None = None
+
+
+@dataclass
+class Trial:
+    """One case, run. This is what rules look at."""
+
+    case: Case
+    kernel: "Kernel"
+    builds: int  # how many different kernels the answer built, over all cases
+    inputs: list[np.ndarray]
+    expected: list[np.ndarray]
+    rerun: Callable[..., "Run"]  # rerun(trace=True) gives a Run that can be drawn
+    run: "Run"
+    outputs: list[np.ndarray]
+    cores: int
+
+
+@dataclass(kw_only=True)
+class KernelExercise(Exercise):
+    """An exercise whose answer builds a kernel for each of its `case(...)`s.
+
+    `reference(*inputs, **attrs)` is the goal in NumPy; floats reach it as float64. The answer is an
+    entry function unless there is a `launch(case, arrays, *answers)`, which returns a Kernel or a
+    bound launch on `arrays`, blank stand-ins for the inputs and outputs. `lookalikes` maps a
+    diagnosis to the formula that a learner with that mistake computes. `diagnose(trial)` may name
+    any other cause of wrong values. `rules` judge how a right result was reached.
+    """
+
+    reference: Callable[..., Any]
+    launch: Callable[..., Any] | None = None
+    rules: Sequence[Callable[[Trial], None]] = ()
+    tolerance: float | Mapping[str, float] = field(default_factory=dict)
+    lookalikes: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    diagnose: Callable[[Trial], str | None] = lambda trial: None
+
+    def questions(self, seed: int) -> list[Case]:
+        """The cases with their outputs filled in, smallest first and refusals last."""
+        cases = []
+        for given in super().questions(seed):
+            ready = replace(given, expect=_in_float64(self.reference))
+            first = given.inputs[0]
+            shapes = [first.shape] if given.should_fail else _output_shapes(ready)
+            dtype = given.params.get("out_dtype", first.dtype)
+            outputs = given.outputs or [Tensor(shape, dtype, first.format) for shape in shapes]
+            cases.append(replace(ready, outputs=outputs))
+        return sorted(cases, key=lambda c: (c.should_fail, math.prod(c.inputs[0].shape)))
+
+    def label(self, case: Case) -> str:
+        return f"{case.name}, on {self.soc}"
+
+    def _ask(self, case: Case, answers: Sequence[Any]) -> Built:
+        from opkit.sim import Kernel, capture
+
+        arrays = _blanks(case)
+        with tempfile.TemporaryDirectory() as folder, capture(folder):
+            if self.launch is not None:
+                made = self.launch(case, arrays, *answers)
+            elif callable(answers[0]):
+                made = build_case(answers[0], case, KERNEL_NAME)
+            else:
+                raise Wrong(
+                    f"The check needs the entry function {self.variables[0]} itself, and got a "
+                    f"{type(answers[0]).__name__}. It builds its own kernels, for its own shapes."
+                )
+        if isinstance(made, Kernel):
+            return Built(made.to_bytes())
+        if not hasattr(made, "kernel") or not hasattr(made, "out"):
+            raise Wrong(f"The answer gave a {type(made).__name__}, and no kernel to run.")
+
+        def argument(value: Any) -> Any:
+            if not isinstance(value, np.ndarray):
+                return value
+            shared = [i for i, array in enumerate(arrays) if np.may_share_memory(array, value)]
+            return Given(shared[0]) if shared else Constant(value.dtype.name, value.tobytes())
+
+        inputs, out = ([argument(value) for value in part] for part in (made.inputs, made.out))
+        return Built(made.kernel.to_bytes(), made.block_dim, inputs, out)
+
+    def _judge(
+        self, case: Case, reply: Reply, replies: Sequence[Reply], rng: np.random.Generator
+    ) -> None:
+        builds = {self._decode(other, Built).kernel for other in replies if not other.error}
+        if case.should_fail and not reply.error:
+            raise Wrong(
+                f"Your operator accepted {case.params['refuse']}. It should raise an error.",
+                "missing parameter check",
+            )
+        if case.should_fail and builds and reply.kind in REFUSALS:
+            return
+        trial = self._run(case, self._decode(reply, Built), len(builds), int(rng.integers(2**32)))
+        if trial.run.warnings:
+            raise _faulted(trial.run.warnings[0], trial.rerun)
+        for index, comparison in enumerate(self._compare(trial, trial.expected)):
+            if not comparison.passed:
+                raise self._explain(trial, index, comparison)
+        for rule in self.rules:
+            rule(trial)
+
+    def _run(self, case: Case, built: Built, builds: int, seed: int) -> Trial:
+        from opkit.sim import Kernel
+
+        inputs = case.draw(seed)
+        arrays: list[Any] = []
+
+        def argument(item: Any) -> Any:
+            if isinstance(item, Constant):
+                return np.frombuffer(item.data, item.dtype).copy()
+            return arrays[item.index] if isinstance(item, Given) else item
+
+        def rerun(trace: bool = False) -> "Run":
+            if built.inputs is None or built.out is None:
+                out = output_buffers(kernel, [(t.shape, t.dtype) for t in case.outputs])
+                arrays[:], given = [*inputs, *out], inputs
+            else:
+                arrays[:] = [array.copy() for array in inputs] + _blanks(case)[len(inputs) :]
+                given, out = ([argument(item) for item in p] for p in (built.inputs, built.out))
+                if any(Given(i) not in built.out for i in range(len(inputs), len(arrays))):
+                    raise OpkitError("Your kernel never writes its output to global memory.")
+            return kernel.run(
+                *given, out=out, trace=trace, block_dim=built.block_dim, step_limit=STEP_LIMIT
+            )
+
+        try:
+            kernel = Kernel.from_bytes(built.kernel)
+            if kernel.soc != self.soc:
+                raise OpkitError(
+                    f"Your kernel is for {kernel.soc}; this exercise is on {self.soc}."
+                )
+            run = rerun()
+        except Fault as fault:
+            raise _faulted(fault, rerun) from None
+        except OpkitError as error:
+            raise Wrong(str(error), "wrong kernel") from None
+        expected, cores = expected_outputs(case, inputs), built.block_dim or kernel.block_dim
+        outputs = arrays[len(inputs) :]
+        return Trial(case, kernel, builds, inputs, expected, rerun, run, outputs, cores)
+
+    def _tolerance(self, dtype: str) -> float:
+        if isinstance(self.tolerance, Mapping):
+            return {**TOLERANCES, **self.tolerance}.get(dtype, 0.0)
+        return self.tolerance
+
+    def _compare(self, trial: Trial, expected: Sequence[np.ndarray]) -> list[Comparison]:
+        return [
+            compare_strict(actual, wanted, (self._tolerance(actual.dtype.name), 0.0))
+            for actual, wanted in zip(trial.outputs, expected, strict=True)
+        ]
+
+    def _explain(self, trial: Trial, index: int, comparison: Comparison) -> Wrong:
+        """Wrong values: the likeliest cause, then the evidence."""
+        actual, expected, worst = comparison.actual, comparison.expected, comparison.worst
+        elementwise = all(array.size == actual.size for array in trial.inputs)
+        at = f"Element {worst:,}"
+        if elementwise:
+            at += f" (input {', '.join(str(array.flat[worst]) for array in trial.inputs)})"
+        bad = np.flatnonzero(comparison.bad)
+        which = f"{bad.size:,} of {actual.size:,} elements are"
+        if 1 < bad.size < actual.size and bad.size == bad[-1] - bad[0] + 1:
+            which = f"Elements {bad[0]:,} to {bad[-1]:,} of {actual.size:,} are"
+        tolerance = self._tolerance(actual.dtype.name)
+        how = f"more than {tolerance * 100:g}% off" if tolerance else "wrong"
+        evidence = f"{at} is {actual[worst]!s} where {expected[worst]!s} is expected."
+        if actual.size > 1:
+            evidence = f"{which} {how}. {evidence}"
+
+        def picture(viz: Any) -> Any:
+            x = trial.inputs[0].ravel() if elementwise else np.arange(actual.size)
+            label = "input" if elementwise else "element"
+            return viz.error(x, actual, expected, tolerance=tolerance or None, xlabel=label)
+
+        cause = self._lookalike(trial) or self.diagnose(trial)
+        if len(trial.outputs) > 1:
+            evidence = f"Output {index}: {evidence}"
+        return Wrong(
+            f"{cause}\n{evidence}" if cause else evidence, cause or "wrong values", picture
+        )
+
+    def _lookalike(self, trial: Trial) -> str | None:
+        for cause, formula in self.lookalikes.items():
+            values = expected_outputs(
+                replace(trial.case, expect=_in_float64(formula)), trial.inputs
+            )
+            # Loosely, since a mistaken formula was never meant to be accurate.
+            if all(map(compare_strict, trial.outputs, values)) and not all(
+                map(compare_strict, trial.expected, values)
+            ):
+                return cause
+        return None
+
+
+def _in_float64(formula: Callable[..., Any]) -> Callable[..., Any]:
+    def exact(*arrays: np.ndarray, **attrs: Any) -> Any:
+        return formula(*(a.astype(float) if a.dtype.kind == "f" else a for a in arrays), **attrs)
+
+    return exact
+
+
+def _blanks(case: Case) -> list[np.ndarray]:
+    return [np.zeros(t.shape, t.dtype) for t in (*case.inputs, *case.outputs) if t is not None]
+
+
+def _output_shapes(case: Case) -> list[tuple[int, ...]]:
+    assert case.expect is not None
+    with np.errstate(all="ignore"):
+        result = case.expect(*_blanks(case)[: len(case.inputs)], **case.attrs)
+    arrays = result if isinstance(result, list | tuple) else [result]
+    return [np.shape(array) or (1,) for array in arrays]  # the chip has no rank 0
+
+
+def _faulted(fault: Fault, rerun: Callable[..., "Run"]) -> Wrong:
+    def picture(viz: Any) -> Any:
+        try:
+            run = rerun(trace=True)
+        except Fault as again:
+            return viz.buffers(again)
+        return viz.tiling(run) if fault.kind in ("unwritten", "core-race") else viz.buffers(run)
+
+    return Wrong(str(fault), fault.kind, None if fault.kind == "step-limit" else picture)

@@ -1,0 +1,18 @@
+"""HTML from the templates beside this file. Whatever goes into one is escaped."""
+
+from typing import Any
+
+import jinja2
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("opkit.course"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_templates.filters["number"] = "{:g}".format
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(**values)

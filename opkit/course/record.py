@@ -1,0 +1,62 @@
+"""Which exercises this learner has passed, kept beside their notebooks. Grading never reads it."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from opkit.course.exercise import Lab, labs
+from opkit.course.pages import render
+from opkit.errors import OpkitError
+
+FILE = Path(".opkit-progress.json")
+VERSION = 1
+
+
+class Record(msgspec.Struct):
+    version: int = VERSION
+    passed: set[str] = set()
+
+
+def _read() -> Record:
+    try:
+        record = msgspec.json.decode(FILE.read_bytes(), type=Record)
+    except (OSError, msgspec.DecodeError):
+        return Record()
+    if record.version > VERSION:
+        raise OpkitError(f"{FILE} was written by a newer opkit. Upgrade opkit, or delete the file.")
+    return record
+
+
+def note_pass(name: str) -> None:
+    # A pass stands even where it cannot be noted, as in a read-only folder.
+    with contextlib.suppress(OSError, OpkitError):
+        record = _read()
+        record.passed.add(name)
+        FILE.write_bytes(msgspec.json.encode(record, order="deterministic"))
+
+
+@dataclass(repr=False)
+class Progress:
+    """The course map: a table in a notebook, and text elsewhere."""
+
+    labs: list[Lab]
+    passed: set[str]
+
+    def _repr_html_(self) -> str:
+        names = [exercise.name for lab in self.labs for exercise in lab.exercises]
+        return render("progress.html", labs=self.labs, passed=self.passed, total=len(names))
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{lab.name}: {sum(e.name in self.passed for e in lab.exercises)} of "
+            f"{len(lab.exercises)} passed"
+            for lab in self.labs
+        )
+
+
+def progress() -> Progress:
+    """The labs, and the exercises whose check has passed in this folder."""
+    course = list(labs().values())
+    return Progress(course, _read().passed & {e.name for lab in course for e in lab.exercises})

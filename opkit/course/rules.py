@@ -1,0 +1,90 @@
+"""Rules about how a kernel reaches its result. A rule is any function of a Trial that raises Wrong.
+
+Where a rule takes a number, a function of the case will do too.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from opkit.course.exercise import Wrong
+from opkit.course.kernels import KERNEL_NAME, Trial
+from opkit.testing import Case
+
+__all__ = ["avoids", "cores", "cycles", "named", "one_build", "uses"]
+
+Rule = Callable[[Trial], None]
+Number = int | Callable[[Case], int]
+
+
+def _value(number: Number, trial: Trial) -> int:
+    return number(trial.case) if callable(number) else number
+
+
+def _drawn(name: str, trial: Trial) -> Callable[[Any], Any]:
+    return lambda viz: getattr(viz, name)(trial.rerun(trace=True))
+
+
+def uses(*instructions: str, why: str = "") -> Rule:
+    """The kernel holds each of these instructions."""
+
+    def rule(trial: Trial) -> None:
+        if missing := [name for name in instructions if name not in trial.kernel.instructions]:
+            cause = f"The values are right, but the kernel has no {' and no '.join(missing)}. {why}"
+            raise Wrong(cause.strip(), "instruction missing")
+
+    return rule
+
+
+def avoids(*instructions: str, why: str = "") -> Rule:
+    """The kernel holds none of these instructions."""
+
+    def rule(trial: Trial) -> None:
+        if used := [name for name in instructions if name in trial.kernel.instructions]:
+            cause = f"The values are right, but the kernel uses {' and '.join(used)}. {why}"
+            raise Wrong(cause.strip(), "instruction not allowed")
+
+    return rule
+
+
+def cores(at_least: Number) -> Rule:
+    """The kernel is launched on at least this many cores."""
+
+    def rule(trial: Trial) -> None:
+        wanted = _value(at_least, trial)
+        if trial.cores < wanted:
+            cause = f"The values are right, but the work is on {trial.cores} of {wanted} cores."
+            raise Wrong(cause, "too few cores", _drawn("tiling", trial))
+
+    return rule
+
+
+def cycles(budget: Number) -> Rule:
+    """The run takes at most this many cycles, in the simulator's model."""
+
+    def rule(trial: Trial) -> None:
+        allowed, taken = _value(budget, trial), trial.run.cycles
+        if taken > allowed:
+            cause = f"The values are right, but take {taken:,} cycles; the budget is {allowed:,}."
+            raise Wrong(cause, "over the cycle budget", _drawn("timeline", trial))
+
+    return rule
+
+
+def one_build(trial: Trial) -> None:
+    """The very same kernel serves every case."""
+    if trial.builds > 1:
+        raise Wrong(
+            f"Your answer compiled {trial.builds} different kernels, so a size is still fixed in "
+            "it. One build must serve every length: pass sizes in at run time.",
+            "several builds",
+        )
+
+
+def named(trial: Trial) -> None:
+    """The kernel has the name that the entry function was given."""
+    if trial.kernel.name != KERNEL_NAME:
+        raise Wrong(
+            f"The kernel is called {trial.kernel.name!r}, but the caller passed "
+            f"kernel_name={KERNEL_NAME!r} and will look for kernel_meta/{KERNEL_NAME}.o.",
+            "kernel name",
+        )

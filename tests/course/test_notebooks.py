@@ -1,0 +1,79 @@
+"""The notebooks themselves: `labs/` follows `solutions/`, leaks nothing, and both run."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+
+from opkit.course.exercise import labs
+from opkit.course.notebooks import student_version
+from tests.course.attempts import REGION, ROOT, cell_of, notebook
+
+each_lab = pytest.mark.parametrize("lab", labs().values(), ids=list(labs()))
+
+
+def test_every_notebook_has_its_exercises():
+    for folder in ("solutions", "labs"):
+        assert sorted(path.stem for path in (ROOT / folder).glob("*.ipynb")) == list(labs())
+
+
+@each_lab
+def test_lab_is_made_from_its_solution(lab):
+    made = student_version(ROOT / "solutions" / f"{lab.name}.ipynb")
+    assert (ROOT / "labs" / f"{lab.name}.ipynb").read_text("utf-8") == made, "run `opkit release`"
+    nbformat.validate(nbformat.reads(made, 4))
+
+
+@each_lab
+def test_each_exercise_has_an_answer_cell_and_a_check_cell(lab):
+    content = notebook("solutions", lab.name)
+    assert "widgets" not in content["metadata"]
+    for exercise in lab.exercises:
+        answer, check = cell_of(content, exercise.name), cell_of(content, f"{exercise.name}-check")
+        assert REGION.search(answer["source"])
+        assert check["source"].startswith(f'opkit.check("{exercise.name}", ')
+        assert check["metadata"]["nbgrader"]["points"] == exercise.points
+
+
+def code_lines(text):
+    lines = (re.sub(r"\s", "", line.split("#")[0]) for line in text.splitlines())
+    return "".join(lines)
+
+
+@each_lab
+def test_no_answer_leaks(lab):
+    """Neither the learner's notebook nor the module that ships with it holds a solution."""
+    blank = notebook("labs", lab.name)
+    module = ROOT / "opkit" / "course" / "exercises" / f"lab{lab.name[:2]}.py"
+    shipped = "\n".join([*(cell["source"] for cell in blank["cells"]), module.read_text("utf-8")])
+    assert not re.search("BEGIN SOLUTION|STARTER|solution-only", json.dumps(blank))
+    assert not any(cell.get("outputs") for cell in blank["cells"])
+    for exercise in lab.exercises:
+        source = cell_of(notebook("solutions", lab.name), exercise.name)["source"]
+        regions = [code_lines(found[0]) for found in REGION.finditer(source)]
+        leaked = all(region in code_lines(shipped) for region in regions)
+        assert len("".join(regions)) < 40 or not leaked, exercise.name
+
+
+@each_lab
+def test_nbval_gives_the_solution_full_marks_and_the_blank_none(lab, tmp_path):
+    for folder in ("solutions", "labs"):
+        (tmp_path / folder).mkdir()
+        shutil.copy(ROOT / folder / f"{lab.name}.ipynb", tmp_path / folder)
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "nbval.plugin"]
+    command += ["--nbval-lax", "--nbval-current-env", "solutions", "labs"]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stdout[-4000:]
+
+    def passed(folder):
+        record = tmp_path / folder / ".opkit-progress.json"
+        return set(json.loads(record.read_text())["passed"]) if record.exists() else set()
+
+    assert passed("solutions") == {exercise.name for exercise in lab.exercises}
+    assert passed("labs") == set()
