@@ -18,7 +18,7 @@ from opkit.ir.faults import RAISED
 from opkit.ir.nodes import Ref, Statement
 from opkit.sim.records import INSTRUCTION, OPERAND, ROW, Form, Name, Pipe, Scope, Step, Type
 
-_ROW = len(ROW)
+_ROW = ROW.itemsize // 8
 _FIELD = {name: i for i, name in enumerate(INSTRUCTION.names or ())}
 _OPERAND_FIELD = {name: i for i, name in enumerate(OPERAND.names or ())}
 _TYPE = {name: Type[name.upper()] for name in SIZES}
@@ -62,6 +62,7 @@ class Assembler:
         self.passed: list[str] = []  # the names of run-time parameters
         self.records: dict[int, int] = {}  # statement: the word where its record starts
         self.printed: dict[int, list[list[int]]] = {}  # statement: the words of each item
+        self.parameters: dict[tuple[int, str], int] = {}  # statement and name: its word
         self.registers = {0: 0, 1: 1}
         self._constants: dict[int, int] = {}
         self._assigned = {0, 1}
@@ -289,6 +290,7 @@ class Assembler:
             else:  # a stride belongs to its operand; those of a list, to its first entry
                 key, stride = name.split("_", 1)
                 word = starts[key if key in starts else f"{key}0"] + _OPERAND_FIELD[stride]
+            self.parameters[self._current, name] = word
             self._fill(word, arg, name, limits.get(name, _ANY))
         self.row(Step.INSTR, base)
 

@@ -105,9 +105,9 @@ def build(entry: Callable[..., object], /, *args: Any, **kwargs: Any) -> Kernel:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
         raise OpkitError(
-            f"{name}({', '.join(signature.parameters)}) cannot take these {len(args) + len(kwargs)} "
-            f"argument(s): {error}. Give a description for each input and each output, then the "
-            "attributes."
+            f"{name}({', '.join(signature.parameters)}) cannot take these "
+            f"{len(args) + len(kwargs)} argument(s): {error}. Give a description for each input "
+            "and each output, then the attributes."
         ) from None
     if not isinstance(given.get("kernel_name", ""), str):
         went = "".join(f"\n  {key} = {value!r:.70}" for key, value in given.items())

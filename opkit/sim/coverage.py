@@ -153,8 +153,8 @@ def undefined_output(
         write = writes[(writes["start"] <= first) & (first < writes["stop"])][-1]
         message = (
             f"{elements(first, first + length, buffer.dtype)} of the output {buffer.name!r}{more} "
-            f"depend on memory that nothing wrote: {origin.what} at {origin.line}. On a chip it "
-            "holds whatever was there before. Fill it first, or leave those lanes out of the result."
+            f"came from memory that nothing wrote: {origin.what} at {origin.line}. On a chip it "
+            "holds whatever was there before. Fill it first, or keep those lanes out."
         )
         line = assembler.statements[write["statement"]].line
         return Fault("uninitialized", message, line, int(write["block"]))

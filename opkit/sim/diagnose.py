@@ -119,7 +119,7 @@ class _Wording:
             owner = f" but {self.buffers[buffer].name}" if 0 <= buffer < len(self.buffers) else ""
             cause = f"the tensor is not one of its buffers{owner}. Use the queue that it came from"
         elif (state := states[buffer - queue.first]) in ("free", "enqueued"):
-            cause = f"the tensor is already {state}. The order is alloc_tensor, enque, deque, free_tensor"
+            cause = f"the tensor is already {state}. Go alloc_tensor, enque, deque, free_tensor"
         else:
             cause = f"it already holds its depth of {queue.depth}. Call deque first, or deepen it"
         return "queue", f"{op} on {queue.name!r}: {cause}. Its buffers are: {', '.join(states)}."
@@ -168,7 +168,7 @@ class _Wording:
             f"{self.name} on pipe {this} {'writes' if kinds & 1 else 'reads'} "
             f"{self.buffers[buffer].name!r} while {other.name} at {other.line} may still be "
             f"{'writing' if kinds & 2 else 'reading'} it on pipe {that}. Pipes run side by side: "
-            f"pass the tensor through a queue, or set and wait for the flag {that}_{this} in between."
+            f"pass the tensor through a queue, or set and wait for the flag {that}_{this} first."
         )
 
     def padding(self, slot: int, buffer: int, offset: int, nbytes: int) -> tuple[str, str]:

@@ -140,8 +140,8 @@ class Executable:
                 )
             else:
                 message = (
-                    f"{blocks:,} blocks cannot all wait at a barrier, because {self.chip.name} runs "
-                    f"{self.cores} at a time. Use at most that many."
+                    f"{blocks:,} blocks cannot all wait at a barrier, because {self.chip.name} "
+                    f"runs {self.cores} at a time. Use at most that many."
                 )
                 raise Fault("deadlock", message, self.barrier.line)
         except Fault as fault:

@@ -175,9 +175,10 @@ class Launch:
                     self.assembler, index, tensor.array.nbytes, writes, missed
                 )
                 self.findings["unwritten", index] = fault
-            if tensor.shadow is not None and self.is_tainted(index):
-                if found := coverage.undefined_output(self.assembler, index, tensor.shadow, writes):
-                    self.findings["uninitialized", index] = found
+            if tensor.shadow is None or not self.is_tainted(index):
+                continue
+            if found := coverage.undefined_output(self.assembler, index, tensor.shadow, writes):
+                self.findings["uninitialized", index] = found
 
     def is_tainted(self, index: int) -> bool:
         return any(core.tables["places"]["tainted"][index] for core in self.cores)

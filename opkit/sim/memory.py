@@ -16,7 +16,7 @@ def allocate(count: int, dtype: Any, zeroed: bool = True) -> np.ndarray:
 
 
 def address(array: np.ndarray | None) -> int:
-    return 0 if array is None else array.__array_interface__["data"][0]
+    return 0 if array is None else array.ctypes.data
 
 
 def undefined_bytes(shadow: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ class Profile:
         runs: Counter[int] = Counter()
         for core in self._launch.cores:
             rows = core.tables["code"][: len(assembler.code)].view(ROW)
-            counts = {}
+            counts: dict[int, int] = {}
             for step, index, executions in rows[["step", "statement", "executions"]].tolist():
                 if index >= 0 and executions:
                     cycles[assembler.statements[index].line] += executions
@@ -101,9 +101,9 @@ class Profile:
         if self.cycles <= 1500:
             return f"{lead}; the run is so short that start-up latency is most of it."
         if self.bound in ("MTE2", "MTE3") and (size := self._copy_size()) < 4096:
-            return f"{lead}, and each copy of about {size:,.0f} bytes is mostly latency: use larger tiles."
+            return f"{lead}, and a copy of {size:,.0f} bytes is mostly latency: use larger tiles."
         if share < 0.8 and sum(self.pipes.values()) < 1.1:
-            return f"{lead}, and the pipes take turns: double-buffer several tiles so that they overlap."
+            return f"{lead}, and the pipes take turns: double-buffer the tiles to overlap them."
         if self.bound in ("MTE2", "MTE3", "FIX"):
             return f"{lead}: the kernel is bound by memory, so only moving fewer bytes helps much."
         if self.bound == "S":

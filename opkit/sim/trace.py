@@ -21,6 +21,7 @@ class Snapshot(NamedTuple):
 
     buffers: dict[int, tuple[int, np.ma.MaskedArray]]  # by index: on-chip address and values
     queues: dict[str, list[str]]  # the state of each slot
+    args: dict[str, int]  # the event's parameters, if it is an instruction
 
 
 @dataclass(frozen=True)
@@ -52,4 +53,7 @@ class Trace:
             ]
             for queue in launch.queues
         }
-        return Snapshot(buffers, queues)
+        at, words = int(self.events[event]["statement"]), launch.assembler.parameters
+        names = getattr(self.statements[at], "args", ())
+        args = {name: int(core.tables["words"][words[at, name]]) for name in names}
+        return Snapshot(buffers, queues, args)

@@ -11,21 +11,22 @@ import math
 import numpy as np
 
 from opkit.sim.machine import maths
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import ALL_BYTES, fail, mark, reach, report, shadow_word
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     Operand,
     f32,
     i32,
     i64,
-    inline,
-    jit,
     leading_zeros,
+    max,
+    min,
     move_bytes,
     operand,
     place_at,
-)  # fmt: skip
+)
 from opkit.sim.records import CHUNK, Issue, Mask, Name, Type
 
 # Offsets of the scratch arrays. The first three take the operand in the slot of that number.
@@ -182,7 +183,7 @@ def limit_lanes(
     for i in range(n):
         if not abs(out[i]) <= np.float32(maths.HALF_MAX):
             counts = active(core, i & ins.lanes - 1, 1) and not (tainted and origins[i])
-            finite = max(abs(f32(a, n)[i]), abs(f32(b, n)[i]), abs(f32(c, n)[i])) < math.inf
+            finite = max(max(abs(f32(a, n)[i]), abs(f32(b, n)[i])), abs(f32(c, n)[i])) < math.inf
             out[i] = limit(core, out[i], ins.result, counts != 0 and finite and not exact)
 
 

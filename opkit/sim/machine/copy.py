@@ -6,6 +6,7 @@ import math
 
 from opkit.sim.machine import maths
 from opkit.sim.machine.batch import limit
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import (
     copy_shadow,
     exists,
@@ -17,7 +18,7 @@ from opkit.sim.machine.memory import (
     shadow_word,
     undefined,
 )  # fmt: skip
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     Place,
@@ -26,12 +27,12 @@ from opkit.sim.machine.native import (
     float_of,
     i32,
     i64,
-    inline,
-    jit,
+    max,
+    min,
     move_bytes,
     operand,
     place_at,
-)  # fmt: skip
+)
 from opkit.sim.machine.pipes import S, record, settle
 from opkit.sim.records import Access, Form, Issue, Scope, Type
 

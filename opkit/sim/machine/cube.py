@@ -10,8 +10,9 @@ from opkit.sim.machine import lanes as lane
 from opkit.sim.machine import maths
 from opkit.sim.machine.batch import limit
 from opkit.sim.machine.copy import copy_cycles, reach_bursts, transfer
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import copy_shadow, mark, reach, undefined
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     Operand,
@@ -19,14 +20,14 @@ from opkit.sim.machine.native import (
     core_at,
     f32,
     i32,
-    inline,
     instruction_at,
-    jit,
+    max,
+    min,
     move_bytes,
     operand,
     place_at,
     u16,
-)  # fmt: skip
+)
 from opkit.sim.machine.pipes import retire
 from opkit.sim.records import CHUNK, Form, Name, Scope, Status, Type
 

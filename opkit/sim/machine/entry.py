@@ -34,11 +34,12 @@ def _enter(typing: Any, key: Any, address: Any) -> Any:
         # In a notebook, nbgrader takes anything on stderr for a failure.
         stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
         print(f"opkit is compiling {_PARTS[part]}. This happens once.", file=stream, flush=True)
-    compiled = next(iter(import_module(f"{__package__}.{part}").run.overloads.values()))
+    run, takes = import_module(f"{__package__}.{part}").run, numba.void(numba.int64)
+    typing.refresh()
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        context.add_linking_libs([compiled.library])
-        return context.call_internal(builder, compiled.fndesc, compiled.signature, args[1:])
+        context.refresh()
+        return context.get_function(run, takes)(builder, args[1:])
 
     return numba.void(key, numba.int64), generate
 

@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core.registry import cpu_target
 
-from opkit.sim.machine.native import Single, inline, primitive, single_bits, single_of
+from opkit.sim.machine.jit import inline
+from opkit.sim.machine.native import Single, primitive, single_bits, single_of
 
 _triple, _, _features = cpu_target.target_context.codegen().magic_tuple()
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from opkit.sim.machine import maths
 from opkit.sim.machine.copy import element, move, quick_load
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import ALL_BYTES, allocate, fail, report
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     bits_of,
     core_at,
@@ -17,16 +18,16 @@ from opkit.sim.machine.native import (
     float_of,
     i32,
     i64,
-    inline,
     instruction_at,
-    jit,
     leading_zeros,
+    max,
+    min,
     place_at,
     popcount,
     queue_at,
     row_at,
     times_at,
-)  # fmt: skip
+)
 from opkit.sim.machine.pipes import S, drain, flag, queue_step, record, retire
 from opkit.sim.machine.reduce import reduce
 from opkit.sim.machine.vector import elementwise

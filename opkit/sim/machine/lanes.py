@@ -12,18 +12,20 @@ import numpy as np
 
 from opkit.sim.machine import maths
 from opkit.sim.machine.half import from_half, to_half
-from opkit.sim.machine.native import (
+from opkit.sim.machine.jit import jit
+from opkit.sim.machine.native import (  # fmt: skip
     f32,
     i8,
     i16,
     i32,
     i64,
-    jit,
+    max,
+    min,
     move_bytes,
     u8,
     u16,
     u32,
-)  # fmt: skip
+)
 from opkit.sim.records import Name, Relation, Round, Type
 
 ZERO = np.float32(0)

@@ -8,7 +8,8 @@ import numpy as np
 
 from opkit.ir.dtypes import SIZES
 from opkit.sim.machine.half import from_half, to_half
-from opkit.sim.machine.native import (
+from opkit.sim.machine.jit import inline, jit
+from opkit.sim.machine.native import (  # fmt: skip
     Single,
     bits_of,
     f32,
@@ -17,13 +18,11 @@ from opkit.sim.machine.native import (
     i16,
     i32,
     i64,
-    inline,
-    jit,
     multiply_add,
     u8,
     u16,
     u32,
-)  # fmt: skip
+)
 from opkit.sim.records import Round, Type
 
 HALF_MAX = 65504.0

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from opkit.sim.machine.native import (
+from opkit.sim.machine.jit import inline, jit
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     Place,
     i64,
-    inline,
-    jit,
     log_at,
+    max,
+    min,
     operand,
     place_at,
     report_at,
     u8,
-)  # fmt: skip
+)
 from opkit.sim.records import MAX_REPORTS, PLACE, Access, History, Issue, Scope, Status
 
 ALL_BYTES = 0xFFFFFFFF
@@ -133,7 +134,7 @@ def copy_shadow(dst: Place, to: int, src: Place, start: int, nbytes: int) -> Non
     done = 0
     while done < nbytes:  # a block at a time where it is all alike, else a byte
         word, bit = shadow_word(src, start + done), (start + done) & 31
-        step = min(32 - bit, nbytes - done) if word & ALL_BYTES in (0, ALL_BYTES) else 1
+        step = min(32 - bit, nbytes - done) if word == 0 or word & ALL_BYTES == ALL_BYTES else 1
         mark(dst, to + done, step, word >> 32 if word >> bit & 1 else 0)
         done += step
 

@@ -1,4 +1,4 @@
-"""What numba lacks: pointers, records at an address, bit casts and a terser `njit`."""
+"""What numba lacks: pointers, records at an address, and bit casts."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -19,36 +19,6 @@ Operand: TypeAlias = Any
 Place: TypeAlias = Any
 Row: TypeAlias = Any
 Single: TypeAlias = Any  # a float32
-
-_TYPES = {
-    "int": types.int64,
-    "float": types.float64,
-    "bool": types.boolean,
-    "None": types.void,
-    "Single": types.float32,
-} | {
-    name: numba.from_dtype(getattr(records, name.upper()))
-    for name in ("Core", "Instruction", "Operand", "Place", "Row")
-}
-
-
-def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    def decorate(function: Callable[..., Any]) -> Any:
-        *params, result = (_TYPES[name] for name in function.__annotations__.values())
-        return numba.njit(
-            result(*params),
-            error_model="numpy",  # no exceptions: the interpreter makes its own checks
-            no_cpython_wrapper=True,
-            no_cfunc_wrapper=True,
-            _nrt=False,
-            **options,
-        )(function)
-
-    return decorate
-
-
-jit = _compiler()  # compiles at once, for the annotated types
-inline = _compiler(forceinline=True)
 
 
 def _pointer(element: Any) -> Any:
@@ -118,10 +88,29 @@ popcount = primitive(types.int64(types.int64), lambda b, x: b.ctpop(x))
 leading_zeros = primitive(types.int64(types.int64), lambda b, x: b.ctlz(x, cgutils.false_bit))
 
 
+def _extreme(relation: str) -> Any:
+    """numba compiles a function of its own for each use of the built-in min and max."""
+
+    @intrinsic
+    def choose(typing: Any, a: Any, b: Any) -> Any:
+        common = typing.unify_types(types.unliteral(a), types.unliteral(b))
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            compare = builder.fcmp_ordered if common in types.real_domain else builder.icmp_signed
+            return builder.select(compare(relation, *args), *args)
+
+        return common(common, common), generate
+
+    return choose
+
+
+min, max = _extreme("<"), _extreme(">")
+
+
 @intrinsic
 def operand(typing: Any, instruction: Any, slot: Any) -> Any:
     """An instruction's operands lie right after it."""
-    record = _TYPES["Operand"]
+    record = numba.from_dtype(records.OPERAND)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         offset = builder.mul(args[1], _I64(records.OPERAND.itemsize))

@@ -7,8 +7,9 @@ row to another; automatic synchronisation raises an entry wherever memory needs 
 
 from __future__ import annotations
 
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import fail, mark, report
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     Operand,
@@ -17,13 +18,13 @@ from opkit.sim.machine.native import (
     event_at,
     flag_at,
     i64,
-    inline,
-    jit,
+    max,
+    min,
     operand,
     place_at,
     queue_at,
     times_at,
-)  # fmt: skip
+)
 from opkit.sim.records import (
     EVENT_IDS,
     MAX_ACCESSES,

@@ -23,20 +23,21 @@ from opkit.sim.machine.batch import (
     reach_lanes,
     spread,
 )  # fmt: skip
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import mark, reach, undefined
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     bits_of,
     f32,
     i32,
-    inline,
-    jit,
+    max,
+    min,
     move_bytes,
     operand,
     place_at,
     popcount,
-)  # fmt: skip
+)
 from opkit.sim.machine.vector import MIN_CYCLES
 from opkit.sim.records import CHUNK, Form, Name, Type
 
@@ -105,9 +106,14 @@ def reduce(core: Core, ins: Instruction) -> int:
     if not total or not reach_lanes(core, ins, 1, total):
         return 0
     dst, src, whole = operand(ins, 0), operand(ins, 1), ins.form == Form.REDUCE_ALL
-    adds = name in (Name.VCADD, Name.VCGADD, Name.VCPADD, Name.VEC_REDUCE_ADD)
-    largest = name in (Name.VCMAX, Name.VCGMAX, Name.VEC_REDUCE_MAX)
-    by_block = name in (Name.VCGADD, Name.VCGMAX, Name.VCGMIN)
+    adds = (
+        name == Name.VCADD
+        or name == Name.VCGADD
+        or name == Name.VCPADD
+        or name == Name.VEC_REDUCE_ADD
+    )
+    largest = name == Name.VCMAX or name == Name.VCGMAX or name == Name.VEC_REDUCE_MAX
+    by_block = name == Name.VCGADD or name == Name.VCGMAX or name == Name.VCGMIN
     group = 2 if name == Name.VCPADD else lanes // 8 if by_block else lanes
     indexed = ins.index != 0 and not adds and not by_block
     each = dst.size * (2 if indexed else 1)  # bytes of one result

@@ -22,21 +22,22 @@ from opkit.sim.machine.batch import (
     scatter,
     spread,
 )  # fmt: skip
+from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import mark, reach, undefined
-from opkit.sim.machine.native import (
+from opkit.sim.machine.native import (  # fmt: skip
     Core,
     Instruction,
     f32,
     float_of,
     i32,
     i64,
-    inline,
-    jit,
+    max,
+    min,
     operand,
     place_at,
     popcount,
     u8,
-)  # fmt: skip
+)
 from opkit.sim.records import CHUNK, Form, Round, Type
 
 MIN_CYCLES = 6
@@ -87,8 +88,11 @@ def _pack_bits(core: Core, ins: Instruction, first: int, n: int, tainted: bool) 
     place, start = place_at(dst.place, 0), dst.offset + (first * ins.lanes >> 3)
     origins = i32(core.scratch + ORIGINS, n)
     count = n + 7 >> 3
-    mark(place, start, count, 0)
+    for byte in range(0, count, ins.lanes >> 3):
+        mark(place, start + byte, min(core.width + 7 >> 3, count - byte), 0)
     for byte in range(count):
+        if 8 * byte & ins.lanes - 1 >= core.width:
+            continue
         bits = active(core, 8 * byte & ins.lanes - 1, min(8, n - 8 * byte))
         # The multiplication gathers the low bits of eight bytes into the top one.
         eight = i64(core.scratch + RESULT, count)[byte] & 0x0101010101010101
@@ -185,7 +189,7 @@ def _compute(
     else:
         if (
             ins.result == Type.FLOAT32
-            and min(abs(target - a), abs(target - b), abs(target - old)) >= 4 * n
+            and min(min(abs(target - a), abs(target - b)), abs(target - old)) >= 4 * n
         ):
             result = target
         lane.float_operation(ins.name, n, result, a, b, old)
