@@ -11,7 +11,6 @@ from opkit.chips import BLOCK
 from opkit.errors import Fault, Line
 from opkit.ir import nodes
 from opkit.ir.dtypes import SIZES
-from opkit.ir.expr import constant
 from opkit.ir.printer import statement_text
 from opkit.ir.table import PIPES
 from opkit.sim import Run
@@ -118,10 +117,7 @@ class _Player:
 
     def _touches(self, step: int, snapshot: Any) -> list[_Touch]:
         event, statement, found = self.events[step], self._statement(step), []
-        args = getattr(snapshot, "args", None) or {
-            key: constant(arg) for key, arg in getattr(statement, "args", {}).items()
-        }
-        args = {} if None in args.values() else args
+        args = snapshot.args
         lanes = reaches(statement, args) if "mask" in args else {}
         for slot, (key, ref) in _operands(statement).items():
             if slot > 3 or event["buffer"][slot] < 0:

@@ -42,6 +42,8 @@ def error(
     xlabel: str = "input x",
 ) -> Picture:
     """The relative error of each element against `x`. `actual` may be {label: result}."""
+    if tolerance is not None and not 0 <= tolerance < 1e6:
+        raise OpkitError(f"tolerance is {tolerance}, but must be a share, such as 0.001, or None.")
     inputs = _numbers("x", x)
     exact = _numbers("expected", expected, inputs.size)
     results = actual if isinstance(actual, Mapping) else {"result": actual}

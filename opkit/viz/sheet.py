@@ -253,7 +253,7 @@ class Sheet:
         )
         if size < 6:  # corners are quicker to draw than curves
             outline = Path(np.array(outline.to_polygons()[0]), closed=True)
-        centres = np.column_stack([x, y])[:, None]
+        centres = np.column_stack([x, y]).round()[:, None]  # identical marks compress well
         if centres.size:
             codes = np.tile(np.asarray(outline.codes), len(centres))
             self._add(Path((centres + outline.vertices).reshape(-1, 2), codes), colour, "none", 0)

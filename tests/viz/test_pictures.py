@@ -1,0 +1,276 @@
+"""What the pictures say and paint, against figures worked out by hand or by NumPy."""
+
+import functools
+import io
+import itertools
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageColor
+
+import opkit
+from opkit import chips, layouts, tiling, viz
+from opkit.errors import Fault, OpkitError
+from opkit.ir.builder import Builder
+from opkit.sim import Kernel
+from opkit.viz import sheet as look
+from tests.viz.kernels import double, queued, ran, strided, with_graph
+
+pytestmark = pytest.mark.filterwarnings("error")  # a warning would reach stderr
+
+
+def says(picture):
+    return " ".join(picture.text.split())
+
+
+def pixels(picture):
+    return np.asarray(Image.open(io.BytesIO(picture.png())).convert("RGB")).astype(int)
+
+
+def painted(picture, style, label):
+    """Which pixels have the style's colour, along the line through a label."""
+    _, _, top, _, bottom = next(row for row in picture._sheet.texts if row[0] == label)
+    row = pixels(picture)[round(top + bottom) - 6]
+    return np.abs(row - ImageColor.getrgb(style.fill)).max(axis=1) < 12
+
+
+def assert_legible(picture):
+    texts = picture._sheet.texts
+    for text, left, top, right, bottom in texts:
+        assert 0 <= left < right <= look.WIDTH and 0 <= top < bottom <= picture._sheet.height, text
+    for a, b in itertools.combinations(texts, 2):
+        across, down = min(a[3], b[3]) - max(a[1], b[1]), min(a[4], b[4]) - max(a[2], b[2])
+        assert across < 0.5 or down < 0.5, f"{a[0]!r} runs into {b[0]!r}"
+
+
+@functools.cache
+def cut():
+    return ran(double(2**21, cores=4, tile=16))
+
+
+WIDE = [*(["placeholder"] for _ in range(12)), *(["vadd", n, n + 11] for n in range(12))]
+X = np.linspace(-3, 3, 10**6)
+GALLERY = {
+    "core": lambda: viz.core("ascend310"),
+    "graph": lambda: viz.graph(with_graph(["placeholder"], ["vexp", 0], ["vsub", 0, 1])),
+    "wide graph": lambda: viz.graph(with_graph(*WIDE)),
+    "playground": viz.tiling,
+    "one element": lambda: viz.tiling(1),
+    "empty plan": lambda: viz.tiling(5, cores=8, tile_count=4),
+    "ragged plan": lambda: viz.tiling(tiling.custom(99, "int8", [(0, -3, 50), (30, 40, 90)])),
+    "48 cores": lambda: viz.tiling(ran(double(10**6 + 3, 48, 4096))),
+    "kernel": lambda: viz.tiling(double()),
+    "cut tiling": lambda: viz.tiling(cut()),
+    "faulty tiling": lambda: viz.tiling(ran(queued(5))),
+    "queues": lambda: viz.buffers(ran(queued())),
+    "fault": lambda: viz.buffers(ran(queued(free=False))),
+    "big buffers": lambda: viz.buffers(ran(double(10**6 + 3, 48, 4096))),
+    "lanes": lambda: viz.lanes(src0_rep_stride=0, src1_blk_stride=3, repeat_times=255),
+    "own lanes": lambda: viz.lanes(double()),
+    "timelines": lambda: viz.timeline(ran(double(copies=1)), ran(double(9000, 48))),
+    "cut timeline": lambda: viz.timeline(cut()),
+    "faulty timeline": lambda: viz.timeline(ran(queued(5))),
+    "roofline": lambda: viz.roofline(ran(double()), {"慢 $x^$ <b>": ran(queued())}),
+    "error": lambda: viz.error(X, {"a": X.astype("float16"), "b": X + 1e-9}, X),
+    "no error": lambda: viz.error([0], [0], [0]),
+    "fractals": lambda: viz.layout((3, 1000, 1000)),
+    "image": lambda: viz.layout((20, 3, 224, 224), "nc1hwc0", "int8"),
+}
+
+
+@pytest.mark.parametrize("name", GALLERY)
+def test_labels_stay_apart_at_both_ends_of_every_control(name, capfd):
+    ran(double())  # the simulator's first compilation announces itself
+    capfd.readouterr()
+    picture = GALLERY[name]()
+    assert_legible(picture)
+    assert len(picture.png()) < 100_000
+    for control, start in picture.controls.items():
+        options = picture._controls[control].options
+        for value in (options[0], options[-1]) if isinstance(options, range) else options:
+            assert_legible(picture.set(**{control: value}))
+        picture.set(**{control: start})
+    assert not capfd.readouterr().err
+
+
+@settings(max_examples=40)
+@given(st.integers(1, 10**7), st.integers(1, 48), st.integers(1, 2**17), st.booleans())
+def test_any_plan_is_legible(length, cores, size, even):
+    size = {"tile_count": size % 64 + 1} if even else {"tile": size}
+    assert_legible(viz.tiling(length, cores=cores, **size))
+
+
+def test_tiling_shows_shares_tails_and_fill():
+    picture = viz.tiling(3000, cores=2, tile=1024)  # 188 blocks: 1,504 elements, then 1,496
+    assert "core 0 1 × 1,024 + 480 core 1 1 × 1,024 + 472" in says(picture)
+    assert "12 KiB of 192 KiB" in says(picture) and "sound" in says(picture)
+    full, tail = (painted(picture, s, "1 × 1,024 + 480").sum() for s in (look.READ, look.WRITTEN))
+    assert tail / full == pytest.approx(480 / 1024, abs=0.01)
+    assert "6 KiB of 192 KiB" in says(picture.set(buffer_num=1))
+    assert "overflow" in says(picture.set(tile=40_000))
+    assert "5 of 1,029 elements" in says(viz.tiling(1029, cores=8, tile_count=2))
+
+
+def test_tiling_shows_what_a_run_touched():
+    assert "core 0 2 × 256 + 16 core 1 2 × 256 " in says(sound := viz.tiling(ran(double())))
+    assert "never written" not in says(sound) and "two cores" not in says(sound)
+    assert "never written" in says(short := viz.tiling(ran(double(share=512))))
+    assert "never read" in says(short.set(tensor="x"))
+    assert "written by two cores" in says(viz.tiling(ran(double(share=544, step=512))))
+
+
+def test_buffers_show_values_queues_and_the_line():
+    picture = viz.buffers(ran(queued())).set(step=12)  # the second tile has just been copied in
+    assert re.search(r'▶ \d+ b.instr\("data_move", dst=x_local', says(picture))
+    assert "allocated [0] 128 129 130" in says(picture)
+    assert re.search(r"y 512 float16 \[0\] 0 1 2", says(picture))
+    assert "[126] 126 127 ? ? ?" in says(picture.set(scroll=126))
+    assert "enqueued" in says(picture.set(step=13))
+
+
+def test_buffers_paint_only_the_lanes_that_are_touched():
+    picture = viz.buffers(ran(strided())).set(step=1)
+    assert painted(picture, look.READ, "x_ub").sum() / 1160 == pytest.approx(40 / 256, abs=0.01)
+    assert "-14 -15 ? ?" in says(picture.set(scroll=14))
+
+
+def test_buffers_open_at_the_fault():
+    picture = viz.buffers(ran(queued(5)))
+    assert picture.controls["step"] == 4 * 11 + 1  # four tiles, and the fifth's alloc_tensor
+    assert "out-of-bounds" in says(picture) and "out-of-bounds" not in says(picture.set(step=0))
+    assert "uninitialized" in says(picture := viz.buffers(ran(strided())))
+    assert picture.controls["step"] == 2
+
+
+def test_a_fault_before_any_step_is_still_drawn():
+    b = Builder()
+    x = b.global_buffer("x", "float16", (16,))
+    b.load(x.shifted(b.var("n", "int64", 99)))
+    fault = ran(Kernel(b.finish("early", [x], [])))
+    for draw in (viz.buffers, viz.tiling):
+        assert "out-of-bounds" in says(draw(fault))
+    assert_legible(viz.timeline(fault))
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 128), st.integers(1, 4), st.integers(1, 3), st.integers(0, 20))
+def test_lanes_are_those_that_the_simulator_writes(mask, repeats, blk, rep):
+    b = Builder()
+    y, ub = b.global_buffer("y", "float16", (2048,)), b.local_buffer("ub", "float16", 2048)
+    b.vector("vector_dup", 2048, dst=ub, scalar=0)
+    strides = {"dst_blk_stride": blk, "dst_rep_stride": rep}
+    b.instr("vector_dup", dst=ub, scalar=1, mask=mask, repeat_times=repeats, **strides)
+    b.instr("data_move", dst=y, src=ub, burst=128)
+    kernel = Kernel(b.finish("dup", [], [y]))
+    written = np.flatnonzero(kernel())
+    free = viz.lanes(mask=mask, repeat_times=repeats, **strides)
+    for picture in (free, viz.lanes(kernel).set(instruction=1)):
+        assert f"{mask * repeats} lane" in says(picture)
+        assert f"over elements 0 to {written[-1]:,} " in says(picture)
+        assert ("more than once" in says(picture)) == (written.size < mask * repeats)
+
+
+def test_lanes_take_bits_and_run_time_masks():
+    assert "3 of 128 lanes" in says(picture := viz.lanes(mask=[1 << 63, 5], repeat_times=1))
+    assert "elements 0 to 127" in says(picture)
+    assert "more than the 64 lanes" in says(viz.lanes(mask=65, dtype="float32"))
+    assert "16 of 128 lanes" in says(viz.lanes(ran(double())).set(instruction=1))
+
+
+def test_the_timeline_paints_a_pipe_for_as_long_as_it_is_busy():
+    run = ran(double(8192, cores=1, tile=4096))
+    share = painted(viz.timeline(run), look.READ, "MTE2").sum() / (2 * 556)
+    assert share == pytest.approx(2 * (235 + 8192 / 90) / run.cycles, abs=0.01)
+    assert "not recorded" in says(viz.timeline(cut()).set(core=3))
+
+
+def test_errors_count_outliers_and_infinities():
+    actual = np.ones(10**5)
+    actual[[7, 8]] = 1.5, 1.0005
+    text = says(viz.error(np.arange(10**5), {"a": actual, "b": actual * np.inf}, np.ones(10**5)))
+    assert "a: worst 50%, 1 over the limit" in text and "b: worst inf or NaN, 100,000" in text
+    assert "worst 0%" in says(viz.error([1, 2], [np.nan, np.inf], [np.nan, np.inf]))
+
+
+def test_the_roofline_places_a_run():
+    assert "0.25 a byte" in says(viz.roofline(ran(double())))  # one product for 2 + 2 bytes
+
+
+@pytest.mark.parametrize(
+    ("format", "store", "shape", "element"),
+    [
+        ("FRACTAL_NZ", layouts.to_fractal_nz, (2, 40, 50), {"batch0": 1, "m": 37, "n": 18}),
+        ("NC1HWC0", layouts.to_nc1hwc0, (2, 40, 3, 5), {"n": 1, "c": 35, "h": 2, "w": 3}),
+        ("NHWC", lambda x: x.transpose(0, 2, 3, 1), (2, 4, 3, 5), {"n": 1, "c": 2, "h": 1, "w": 3}),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_layouts_find_an_element_where_it_is_stored(format, store, shape, element, dtype):
+    x = np.zeros(shape, dtype)
+    x[tuple(element.values())] = 1
+    text = says(viz.layout(shape, format, dtype).set(**element))
+    assert f"offset {store(x).argmax():,}." in text and str(list(store(x).shape)) in text
+
+
+def test_the_core_is_drawn_from_the_chip():
+    assert "248 KiB" in says(viz.core("Ascend310")) and "192 KiB" in says(viz.core())
+    for chip in chips.CHIPS:
+        assert_legible(viz.core(chip))
+
+
+def test_a_dsl_kernel_shows_its_own_lines():
+    x = opkit.tvm.placeholder((64,), name="x", dtype="float16")
+    y = opkit.dsl.vexp(x)
+    with opkit.tvm.target.cce():
+        schedule = opkit.dsl.auto_schedule(y)
+    kernel = opkit.dsl.build(schedule, {"name": "exp", "tensor_list": [x, y]})
+    assert "y = opkit.dsl.vexp(x)" in says(viz.graph(kernel))
+
+
+def test_pictures_are_saved_as_files(tmp_path):
+    picture = viz.lanes()
+    for suffix, start in ((".PNG", b"\x89PNG"), (".svg", b"<?xml"), (".pdf", b"%PDF")):
+        assert picture.save(tmp_path / f"图{suffix}").read_bytes().startswith(start)
+    assert tuple(pixels(picture)[0, 0]) == (255, 255, 255)
+
+
+def test_styles_differ_without_colour_vision():
+    def lightness(colour):
+        return (np.array(ImageColor.getrgb(colour)) / 255) ** 2.2 @ (0.2126, 0.7152, 0.0722) + 0.05
+
+    styles = look.READ, look.WRITTEN, look.PLAIN
+    for dark, light in itertools.pairwise(styles):
+        assert lightness(light.fill) / lightness(dark.fill) > 1.5
+    for style in styles:
+        low, high = sorted([lightness(style.fill), lightness(style.ink)])
+        assert high / low > 4.5
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: viz.tiling(0), "at least 1"),
+        (lambda: viz.tiling(1e6), "integer"),
+        (lambda: viz.tiling(tile=16, tile_count=2), "not both"),
+        (lambda: viz.tiling().set(core=2), "Did you mean cores"),
+        (lambda: viz.timeline(np.ones(3)), "gives only the result"),
+        (lambda: viz.buffers(Fault("capacity", "too big")), "no run"),
+        (lambda: viz.graph(double()), "only the DSL"),
+        (lambda: viz.lanes(mask=129), "from 1 to 128"),
+        (lambda: viz.lanes(mask="all"), "high, low"),
+        (lambda: viz.lanes(rep_strides=2), "Did you mean rep_stride"),
+        (lambda: viz.error([1, 2], [1], [1, 2]), "1 elements, but x has 2"),
+        (lambda: viz.error([], [], []), "at least one"),
+        (lambda: viz.error([1], [1], [1], tolerance=-1), "tolerance"),
+        (lambda: viz.layout((4, 4), "NC1HWC0"), "2 axes"),
+        (lambda: viz.layout((4, 0)), "positive"),
+        (viz.roofline, "no run"),
+        (lambda: viz.core().save("core.jpg"), "must end in"),
+    ],
+)
+def test_mistakes_are_explained(call, message):
+    with pytest.raises(OpkitError, match=message):
+        call()
