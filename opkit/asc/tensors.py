@@ -127,7 +127,7 @@ class Tensor(Suggesting):
             raise Fault("unsupported", message)
         if count is None and self._size is not None:
             count = session.builder.value(self._size)
-        return session.builder.peek(self.ref)[:count]
+        return session.builder.peek(self.ref)[:count].copy().shrink_mask()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(self.numpy(), dtype)
@@ -137,7 +137,9 @@ class Tensor(Suggesting):
             values = self.numpy()
         except OpkitError:
             return f"<{type(self).__name__}>"
-        return f"{type(self).__name__}({values}, size={values.size}, dtype={self.dtype})"
+        texts = np.where(np.ma.getmaskarray(values), "--", values.data.astype(str))
+        shown = np.array2string(texts, formatter={"all": str}, threshold=128, edgeitems=8)
+        return f"{type(self).__name__}({shown}, size={values.size}, dtype={self.dtype})"
 
 
 class GlobalTensor(Tensor):
