@@ -62,8 +62,8 @@ class Executable:
         for index, array in arguments.arrays.items():
             read, written = index in self.read, index in self.written
             blank = program.buffers[index].initial is None and index not in input_buffers(program)
-            if not written:  # an output that is only another name for an input
-                blank &= not any(array is arguments.arrays[i] for i in input_buffers(program))
+            # An output that is another name for an input starts with that input's values.
+            blank &= not any(array is arguments.arrays[i] for i in input_buffers(program))
             tensor = tensors[index] = Tensor(array, written, read and written)
             tensor.must_fill = blank and (index in arguments.fresh or not read)
             tensor.origin = self.origins[index] if tensor.must_fill and read else 0
