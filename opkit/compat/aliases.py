@@ -22,6 +22,8 @@ _BUILD = ["opkit.compat.library:build_config", "opkit.compat.library:build_confi
 _MINDSPORE = ["opkit.ops.mindspore"]
 _ADAPTER = "impl.util.platform_adapter"
 
+CUSTOM_OPS = "mindspore.ops._op_impl._custom_op"
+
 _TABLE = {
     # From 2021 on
     "tbe.dsl tbe.dsl.api": _DSL,
@@ -74,7 +76,8 @@ _TABLE = {
     "impl.util.util_select_op_base": ["opkit.compat.library"],
     # MindSpore, unless the real one is installed
     "mindspore.ops mindspore.ops.op_info_register mindspore.ops.primitive": _MINDSPORE,
-    "mindspore.ops.operations": _MINDSPORE,
+    f"mindspore.ops.operations {CUSTOM_OPS}": _MINDSPORE,
+    "mindspore": ["opkit.compat.library:Tensor"],
     # Ascend C in Python
     "asc asc.language asc.language.core.struct": ["opkit.asc"],
     "asc.runtime.config": ["opkit.asc.config"],

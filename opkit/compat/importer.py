@@ -3,14 +3,16 @@
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
 from opkit import chips
-from opkit.compat.aliases import ALIASES
+from opkit.compat.aliases import ALIASES, CUSTOM_OPS
 from opkit.errors import OpkitError, UnknownName, suggest, user_line
 
 _TBE = ("tbe", "te", "topi", "impl.util")  # importing one of these starts the chip as Ascend310
@@ -108,6 +110,8 @@ class _Finder(MetaPathFinder, Loader):
         root, parent = name.partition(".")[0], name.rpartition(".")[0]
         if root not in self.table or (root in _SHARED and self._real(name, path)):
             return None
+        if name.startswith(f"{CUSTOM_OPS}."):
+            return None  # an ordinary file, found through the path that exec_module gave
         if root == "mindspore" and parent and not isinstance(sys.modules.get(root), Alias):
             return None
         # Below impl lies the vendor's operator library, whose names are refused only when used.
@@ -129,14 +133,20 @@ class _Finder(MetaPathFinder, Loader):
             chips.set_default("Ascend310")
         if module.__name__ == "impl":
             vars(module)["__path__"] = _ImplFolders()
+        if module.__name__ == CUSTOM_OPS:
+            # MindSpore's operator files reach their neighbours through the package's full name.
+            files = [Path(frame.filename).absolute() for frame in traceback.extract_stack()]
+            folders = [up for file in files for up in file.parents if up.name == "_custom_op"]
+            vars(module)["__path__"] = list(map(str, folders))
 
 
 _finder = _Finder()
 
 
 def _forget() -> None:
+    aliased = isinstance(sys.modules.get(CUSTOM_OPS), Alias)
     for name, module in list(sys.modules.items()):
-        if isinstance(module, Alias):
+        if isinstance(module, Alias) or (aliased and name.startswith(f"{CUSTOM_OPS}.")):
             del sys.modules[name]
 
 

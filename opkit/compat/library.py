@@ -1,8 +1,10 @@
-"""Helpers that operator files import for the graph compiler's sake. None affects a kernel."""
+"""Helpers that operator files import for a framework's sake. None affects a kernel."""
 
 import json
 from contextlib import nullcontext
 from typing import Any
+
+import numpy as np
 
 from opkit.dsl.register import register_op_compute as register
 
@@ -10,6 +12,9 @@ __all__ = [
     "SplitInput", "SplitOutput", "build_config", "build_config_update", "gen_param",
     "get_dynamic_param_in_json", "get_op_cal_info", "register",
 ]  # fmt: skip
+
+
+Tensor = np.asarray  # MindSpore's. opkit's primitives take and return NumPy arrays
 
 
 class _BuildConfig(nullcontext):

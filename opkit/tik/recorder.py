@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import numbers
 from collections.abc import Callable
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
@@ -51,7 +52,7 @@ def refuse_options(name: str, **options: Any) -> None:
 
 
 def choice(what: str, value: Any, choices: dict[Any, R]) -> R:
-    if not isinstance(value, str | int | None) or value not in choices:
+    if not isinstance(value, str | numbers.Integral | None) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise Fault("bad-parameter", f"{what} is {value!r}, but must be one of {listed}.")
     return choices[value]

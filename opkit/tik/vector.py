@@ -5,6 +5,7 @@
 
 import inspect
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from opkit.chips import BLOCK
@@ -62,7 +63,7 @@ class VectorInstructions(Recorder):
         refuse_options(name, **{key: given.pop(key) for key in _OFF if key in given})
         if "mask" in given:
             self._mask(name, given)
-        if isinstance(given["repeat_times"], int) and given["repeat_times"] < 1:
+        if isinstance(given["repeat_times"], Integral) and given["repeat_times"] < 1:
             most = table.INSTRUCTIONS[row].form.params["repeat_times"].high
             raise Fault(
                 "bad-parameter",

@@ -1,5 +1,6 @@
 import importlib
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -171,6 +172,13 @@ def test_a_projects_own_impl_folder_stays_importable(monkeypatch, has_init, impo
     from tbe import tik
 
     assert mine.ANSWER == 42 and mine.tik.Tik is tik.Tik
+
+
+def test_a_mindspore_operator_file_finds_its_neighbours():
+    Path("_custom_op").mkdir()
+    Path("_custom_op/_basic.py").write_text("SIZE = 16")
+    Path("_custom_op/op.py").write_text("from mindspore.ops._op_impl._custom_op._basic import SIZE")
+    assert runpy.run_path("_custom_op/op.py")["SIZE"] == 16
 
 
 def test_a_real_mindspore_is_left_alone(monkeypatch):

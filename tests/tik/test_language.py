@@ -224,13 +224,14 @@ def test_a_kernel_with_a_length_takes_arrays_under_the_declared_size():
         kernel(COUNTING, -8)
 
 
-def test_a_kernel_that_updates_its_input_needs_it_as_out():
+@pytest.mark.parametrize("through", ["var", "out"])
+def test_a_kernel_that_updates_its_input_needs_it_as_out(through):
     t = tik.Tik()
     var, out = (t.Tensor("int32", (8,), GM, name) for name in ("var", "out"))
-    var[3] = 7
+    (var if through == "var" else out)[3] = 7
     kernel, data = built(t, var, out), np.zeros(8, "int32")
     (warning,) = kernel.run(data).warnings
-    assert warning.kind == "unwritten" and "`out`" in warning.message and not data.any()
+    assert warning.kind == "unwritten" and not data.any()
     run = kernel.run(data, out=data)
     assert not run.warnings and run.outputs[0].tolist() == [0, 0, 0, 7, 0, 0, 0, 0]
 

@@ -15,6 +15,12 @@ def test_strides_of_a_copy_are_gaps_and_tensor_mov_lists_them_the_other_way():
     assert_equal(in_ub(lambda t, d, s: t.tensor_mov(d, s, "", 3, 2, 1, 3), old, x), expected)
 
 
+def test_a_copy_may_interleave_with_its_own_source():
+    x = random((4, 2, 16))
+    y = in_ub(lambda t, u: t.data_move(u[16], u, 0, 4, 1, 1, 1), x)
+    assert_equal(y, x[:, [0, 0]])
+
+
 def test_data_move_pad_moves_bytes_and_pads():
     t = tik.Tik()
     x, y = t.Tensor("float16", (3, 7), GM, "x"), t.Tensor("float16", (3, 8), GM, "y")
