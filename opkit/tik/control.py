@@ -1,13 +1,13 @@
 """Loops, branches, scopes and barriers: the control flow that runs on the core."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NoReturn
 
 from opkit.errors import Fault
 from opkit.ir import nodes, table
 from opkit.ir.builder import Builder
-from opkit.ir.expr import BLOCK_COUNT, BLOCK_INDEX, constant
+from opkit.ir.expr import BLOCK_COUNT, BLOCK_INDEX, as_expr, constant
 from opkit.tik.recorder import Recorder, choice, explained
 from opkit.tik.scalars import Expr, read
 from opkit.tik.tensors import Tensor
@@ -38,6 +38,23 @@ class BranchingBuilder(Builder):
         return branch
 
 
+class _Loop:
+    """A loop's context manager, which explains itself when Python's `for` is tried on it."""
+
+    def __init__(self, block: AbstractContextManager[Expr]) -> None:
+        self._block = block
+
+    def __enter__(self) -> Expr:
+        return self._block.__enter__()
+
+    def __exit__(self, *error: Any) -> bool | None:
+        return self._block.__exit__(*error)
+
+    def __iter__(self) -> NoReturn:
+        message = "for_range is no Python iterator. Write `with t.for_range(0, n) as i:`."
+        raise Fault("bad-parameter", message)
+
+
 class ControlFlow(Recorder):
     _builder: BranchingBuilder
 
@@ -47,12 +64,11 @@ class ControlFlow(Recorder):
         self._loops: list[bool] = []  # for each open loop, whether it is spread over cores
 
     @explained
-    @contextmanager
     def for_range(
         self, begint: Any, endt: Any, name: str = "i", thread_num: int = 1,
         thread_type: str = "whole", block_num: Any = 1, dtype: str = "int32",
         for_type: str = "serial", **hints: Any,
-    ) -> Iterator[Expr]:  # fmt: skip
+    ) -> _Loop:  # fmt: skip
         """A loop on the core.
 
         With `block_num`, each iteration runs on a core of its own. With `thread_num=2`, iterations
@@ -62,13 +78,17 @@ class ControlFlow(Recorder):
             raise Fault("bad-parameter", f"for_range has no parameter {hint!r}.")
         begin, end = (int(b) if isinstance(b, float) else read(b) for b in (begint, endt))
         copies = choice("thread_num", thread_num, {n: max(n, 1) for n in range(5)})
-        if constant(end < begin):
+        if constant(as_expr(end) < as_expr(begin)):
             raise Fault("bad-parameter", f"for_range goes up, so it cannot run {begin} to {end}.")
         multi_core = constant(block_num) not in (0, 1)
         if multi_core:
             loop = self._over_cores(begin, end, name, copies, block_num)
         else:
             loop = self._builder.for_range(begin, end, name=name, copies=copies)
+        return _Loop(self._opened(loop, multi_core))
+
+    @contextmanager
+    def _opened(self, loop: AbstractContextManager[Any], multi_core: bool) -> Iterator[Expr]:
         self._loops.append(multi_core)
         try:
             with loop as index:

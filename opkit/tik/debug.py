@@ -86,7 +86,8 @@ class Debugger:
 
         def show(*values: Any) -> None:
             try:
-                print(eval(code, found.names | {"_values": list(values)}))
+                shown = eval(code, found.names | {"_values": list(values)})
+                print(*shown if isinstance(shown, tuple) else [shown], sep=", ")
             except Exception as error:
                 raise Fault("bad-parameter", f"{expr!r} failed: {error!r}", line) from error
 

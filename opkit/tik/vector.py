@@ -61,6 +61,9 @@ class VectorInstructions(Recorder):
     def _vector(self, row: str, name: str, given: dict[str, Any]) -> None:
         """Turn the arguments of a call to `name` into those of its row."""
         refuse_options(name, **{key: given.pop(key) for key in _OFF if key in given})
+        for key in given.keys() - {"deqscale"}:
+            if given[key] is None:
+                raise Fault("bad-parameter", f"{key} of {name} is None, but needs a value.")
         if "mask" in given:
             self._mask(name, given)
         if isinstance(given["repeat_times"], Integral) and given["repeat_times"] < 1:

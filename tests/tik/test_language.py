@@ -268,7 +268,7 @@ def test_printing(capsys):
 
     in_ub(body, COUNTING)
     lines = capsys.readouterr().out.splitlines()
-    assert lines[:4] == ["i=0 of 2", "(1200, [4, 5])", "i=1 of 2", "(3760, [4, 5])"]
+    assert lines[:4] == ["i=0 of 2", "1200, [4, 5]", "i=1 of 2", "3760, [4, 5]"]
     assert lines[4] == "16 17 18|4 5"
 
 

@@ -171,6 +171,17 @@ def cores_within_cores(t, **_):
         pass
 
 
+@raises("bad-parameter", "with t.for_range")
+def python_for_over_for_range(t, **_):
+    for _ in t.for_range(0, 2):  # here
+        pass
+
+
+@raises("bad-parameter", "mask of vec_abs is None")
+def helper_that_returned_nothing(t, u, **_):
+    t.vec_abs(None, u, u, 1, 8, 8)  # here
+
+
 @raises("overlap")
 def shifted_in_place(t, u, **_):
     t.vec_abs(128, u[16], u, 1, 8, 8)  # here
