@@ -16,7 +16,6 @@ from opkit.viz.sheet import FAINT, INK, LEFT, RIGHT, Scale, Sheet
 _FOR_IMAGES = ("NCHW", "NHWC", "NC1HWC0", "FRACTAL_Z")
 _FORMATS = ("ND", *_FOR_IMAGES, "FRACTAL_NZ")
 _GRID = LEFT + 50
-_PADDING = look.Style("#f1f3f6")
 
 
 class _Layout(NamedTuple):
@@ -119,7 +118,7 @@ def _draw(
     padding = (row >= size[0]) | (column >= size[1])
     layers = [
         (~padding & (pieces != piece), look.READ_LIGHT),
-        (~padding & (pieces == piece), look.WRITTEN_LIGHT), (padding, _PADDING),
+        (~padding & (pieces == piece), look.WRITTEN_LIGHT), (padding, look.PLAIN),
         (offsets == offset, look.WRITTEN),
     ]  # fmt: skip
     for cells, style in layers:
@@ -158,7 +157,7 @@ def _draw(
     sheet.spans(memory, offset, offset + 1, y - 3, 30, look.Style(INK), least=2)
     sheet.x_axis(memory, "offset in elements")
     legend = {"chosen element": look.WRITTEN, f"its piece, {piece}, in order": look.WRITTEN_LIGHT}
-    sheet.legend(legend | {"other pieces": look.READ_LIGHT, "zero padding": _PADDING})
+    sheet.legend(legend | {"other pieces": look.READ_LIGHT, "zero padding": look.PLAIN})
     rule = f"{stored.rule} = " if stored.rule else ""
     sheet.note(
         f"Element ({', '.join(axes)}) = {tuple(index)} is stored at {rule}{list(stored.place)}, "

@@ -2,24 +2,21 @@
 
 import linecache
 import textwrap
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from opkit import chips
-from opkit.chips import BLOCK
 from opkit.errors import Fault, Line
-from opkit.ir import nodes
 from opkit.ir.dtypes import SIZES
 from opkit.ir.printer import statement_text
 from opkit.ir.table import PIPES
 from opkit.sim import Run
-from opkit.sim.assembler import slot_of
 from opkit.viz import sheet as look
 from opkit.viz.picture import Control, Picture
 from opkit.viz.sheet import FAINT, INK, LEFT, RED, RIGHT, Scale, Sheet, amount
 from opkit.viz.subjects import run_and_fault
-from opkit.viz.vector import reaches
+from opkit.viz.touches import Touch, operands, touched_by
 
 _LEFT, _CELLS = 160, 10
 _MOST = {"GM": 4, "chip": 8}  # buffers drawn at once
@@ -30,20 +27,11 @@ _LEGEND = {
 _HOW_TO_READ = "A strip is a whole buffer. Under it are its values from the index in brackets."
 
 
-class _Touch(NamedTuple):
-    """Runs of bytes that one operand covers."""
-
-    buffer: int
-    writes: bool
-    starts: np.ndarray
-    stops: np.ndarray
-
-
 def buffers(subject: Run | Fault) -> Picture:
     """A run, an instruction at a time. It opens at the fault or the first warning, if any."""
     run, ended = run_and_fault(subject, "buffers")
     player = _Player(run, ended)
-    jumps = {f"Go to the {fault.kind} fault": step for step, fault in player.faults.items()}
+    jumps = {f"Go to the fault: {fault.kind}": step for step, fault in player.faults.items()}
     last = max([len(run.trace.events) - 1, 0, *player.faults])
     return Picture(
         player.draw,
@@ -52,23 +40,16 @@ def buffers(subject: Run | Fault) -> Picture:
     )
 
 
-def _operands(statement: Any) -> dict[int, tuple[str, nodes.Ref]]:
-    """The name and address of what is in each slot of the statement's events."""
-    if isinstance(statement, nodes.Instr):
-        return {slot_of(statement, key): (key, ref) for key, ref in statement.operands.items()}
-    if isinstance(statement, nodes.Store | nodes.Load):
-        stores = isinstance(statement, nodes.Store)
-        return {0: ("dst", statement.ref)} if stores else {1: ("src", statement.ref)}
-    return {}
-
-
 def _runs(flags: np.ndarray) -> np.ndarray:
     """The starts and the stops of the runs of True."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).T
 
 
 def _number(value: Any) -> str:
-    return f"{float(value):.4g}" if isinstance(value, np.floating) else str(int(value))
+    if not isinstance(value, np.floating):
+        return str(int(value))
+    text = f"{float(value):.4g}"
+    return text if len(text) < 8 else f"{float(value):.3g}"
 
 
 class _Player:
@@ -85,7 +66,7 @@ class _Player:
         for queue in self.program.queues:
             slots = range(queue.first, queue.first + queue.count)
             for event, slot in np.argwhere(np.isin(self.events["buffer"], slots))[:8]:
-                if found := _operands(self._statement(event)).get(slot):
+                if found := operands(self._statement(event)).get(slot):
                     self.dtypes |= dict.fromkeys(slots, found[1].dtype)
 
     def _statement(self, step: int) -> Any:
@@ -115,30 +96,6 @@ class _Player:
             spoilt |= meets & (target == index)
         return int(steps[spoilt.argmax()])
 
-    def _touches(self, step: int, snapshot: Any) -> list[_Touch]:
-        event, statement, found = self.events[step], self._statement(step), []
-        args = snapshot.args
-        lanes = reaches(statement, args) if "mask" in args else {}
-        for slot, (key, ref) in _operands(statement).items():
-            if slot > 3 or event["buffer"][slot] < 0:
-                continue
-            low, size = event["low"][slot], SIZES[ref.dtype]
-            starts, length = np.array([low]), event["high"][slot] - low
-            if key in lanes:
-                starts, length = low + lanes[key].places[lanes[key].active] * size, size
-            elif args.get("nburst", 1) > 1 and key != "bias":
-                padded = statement.name == "data_move_pad"
-                unit = BLOCK if statement.name == "data_move" else 1 if padded else size
-                burst = args["burst"] * unit
-                if padded and ref.scope != "GM":  # there, bursts and gaps are whole blocks
-                    unit, gaps = BLOCK, (args["nburst"] - 1) * args[f"{key}_stride"] * BLOCK
-                    burst = (length - gaps) // args["nburst"]
-                pitch = burst + args[f"{key}_stride"] * unit
-                starts, length = low + pitch * np.arange(args["nburst"]), burst
-            writes = key.startswith(("dst", "work"))
-            found.append(_Touch(int(event["buffer"][slot]), writes, starts, starts + length))
-        return found
-
     def draw(self, step: int, scroll: int) -> Sheet:
         events, fault, name = self.events, self.faults.get(step), self.program.name
         happened = step < len(events)
@@ -161,7 +118,7 @@ class _Player:
         if len(events):
             now = min(step, len(events) - 1)
             snapshot = self.trace.snapshot(now)
-            touches = self._touches(now, snapshot) if happened else []
+            touches = [*touched_by(event, statement, snapshot.args).values()] if happened else []
             # A fault in a core's very first step leaves only another core's buffers to see.
             own = happened or not fault or fault.core == events["block"][now]
             self._draw_memories(sheet, now, snapshot, touches, scroll, fault, own)
@@ -172,7 +129,7 @@ class _Player:
         return sheet
 
     def _draw_memories(
-        self, sheet: Sheet, step: int, snapshot: Any, touches: list[_Touch], scroll: int,
+        self, sheet: Sheet, step: int, snapshot: Any, touches: list[Touch], scroll: int,
         fault: Fault | None, own: bool,
     ) -> None:  # fmt: skip
         declared, block = self.program.buffers, self.events["block"][step]
@@ -197,12 +154,15 @@ class _Player:
                 f"{len(here) - len(shown)} more not shown" if here != here[: len(shown)] else ""
             )
             if side == "GM":
+                sheet.y += 4
                 sheet.heading("Global memory", hidden)
             elif here:
                 in_ub = [snapshot.buffers[i] for i in here if declared[i].scope == "UB"]
                 top = max((address + held.nbytes for address, held in in_ub), default=0)
                 fill = f"UB in use: {amount(top)} of {amount(chips.find(self.program.soc).ub)}"
-                sheet.heading(f"On core {block}", "; ".join(filter(None, [fill, hidden])))
+                sheet.heading(
+                    f"On core {block}", "; ".join(filter(None, [fill if in_ub else "", hidden]))
+                )
             for index in shown:
                 address, held = snapshot.buffers[index]
                 buffer, held = declared[index], _as_dtype(held, self.dtypes[index])
@@ -251,7 +211,7 @@ def _draw_source(sheet: Sheet, line: Line, instruction: str, fault: Fault | None
 
 
 def _draw_buffer(
-    sheet: Sheet, y: float, held: np.ma.MaskedArray, touches: list[_Touch], first: int
+    sheet: Sheet, y: float, held: np.ma.MaskedArray, touches: list[Touch], first: int
 ) -> None:
     """A strip for the whole buffer, and under it the values of a few elements."""
     undefined, size = np.ma.getmaskarray(held), held.itemsize
@@ -273,14 +233,9 @@ def _draw_buffer(
         return
     left, width = _LEFT + 62, (RIGHT - _LEFT - 62) / _CELLS
     start, stop = whole([first * size, (shown[-1] + 1) * size])
-    funnel = [
-        (start, y + 11),
-        (stop, y + 11),
-        (left + shown.size * width - 2, y + 20),
-        (left, y + 20),
-    ]
-    sheet.polygon(funnel, "#eef1f5")
-    sheet.boxes(start - 0.5, y + 10, stop - start + 1, 1.5, look.Style(INK))
+    for top, bottom in ((start, left), (stop, left + shown.size * width - 2)):
+        sheet.line([(top, y + 11), (bottom, y + 20)], look.UNDEFINED.edge, 0.5)
+    sheet.boxes(start - 0.5, y + 10, stop - start + 1, 2, look.Style(INK))
     sheet.text(left - 5, y + 29, f"[{first:,}]", 10, FAINT, "right", width=70)
     for style in set(styles):
         cells = np.flatnonzero([other is style for other in styles])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opkit import chips
 from opkit.errors import OpkitError
 from opkit.ir.table import PIPES
 from opkit.sim import Run
@@ -74,6 +75,8 @@ def _draw(runs: list[tuple[str, Run]], zoom: int, position: int, core: int = 0) 
             "Where instructions crowd, a bar is as thick as its pipe is busy. Zoom in for more."
         )
     for label, run in runs:
+        if run.block_dim > (cores := chips.find(run.kernel.soc).cores):
+            sheet.note(f"The {run.block_dim:,} blocks of {label} take turns on {cores} real cores.")
         if run.trace.cut:
             last = run.trace.events[-1]
             sheet.note(
@@ -136,8 +139,9 @@ def _draw_load(
 def _draw_all(sheet: Sheet, run: Run, shown: range, scale: Scale) -> None:
     """A thin bar for each core, which shows one that finishes late."""
     cycles = np.asarray(run.profile.block_cycles)
-    slowest = f"core {cycles.argmax()} is the slowest" if np.ptp(cycles) else "all take as long"
-    sheet.heading(f"all {count(cycles.size, 'core')}", slowest)
+    spread = f"from {cycles.min():,} cycles to core {cycles.argmax()}'s {cycles.max():,}"
+    about = f"a bar each, {spread if np.ptp(cycles) else 'all as long'}"
+    sheet.heading(f"all {count(cycles.size, 'core')}", about)
     bars = np.maximum.reduceat(cycles, np.arange(0, cycles.size, per := -(-cycles.size // 64)))
     pitch = min(6, max(2, 72 // bars.size))
     y = sheet.take(pitch * bars.size + 4) + pitch * np.arange(bars.size)

@@ -135,15 +135,15 @@ def _draw_roofline(chip: chips.Chip, runs: list[tuple[str, "Run"]]) -> Sheet:
         roofs = {"vector, float16": roofs["vector, float16"], "cube, float16": 2 * 16**3}
     points, legend, left_out = [], {}, []
     for number, ((label, run), key) in enumerate(zip(runs, cycle(SERIES)), 1):
-        profile, label = run.profile, f"{number}. {label}"
+        profile, label = run.profile, f"{number}. " * (len(runs) > 1) + label
         if not (profile.operations and profile.bytes_moved):
             left_out.append(label)
             continue
         intensity = profile.operations / profile.bytes_moved
         speed = profile.operations / np.sum(profile.block_cycles)
         points.append((intensity, speed, key))
-        facts = f"{intensity:,.3g} a byte, {speed:,.4g} a cycle, busiest pipe {profile.bound}"
-        legend[f"{label}: {facts}"] = key
+        facts = f"{intensity:,.3g} operations a byte, {speed:,.4g} a cycle"
+        legend[f"{label}: {facts}, busiest pipe {profile.bound}"] = key
 
     def decades(values: list[float], start: float, end: float) -> Scale:
         low, high = np.log10([min(values) / 1.5, max(values) * 1.5])

@@ -234,9 +234,6 @@ class Sheet:
         dashes = (0, (4, 3)) if dashed else "solid"
         self._add(Path(np.array(points, float)), "none", colour, width, ls=dashes)
 
-    def polygon(self, points: Any, colour: str) -> None:
-        self._add(Path(np.array([*points, points[0]], float), closed=True), colour, "none", 0)
-
     def arrow(self, points: Any, colour: str = INK, width: float = 1.25) -> None:
         points = np.array(points, float)
         tip, along = points[-1].copy(), points[-1] - points[-2]
@@ -244,7 +241,8 @@ class Sheet:
         across = along[::-1] * (3.5, -3.5)
         points[-1] -= 5 * along
         self.line(points, colour, width)
-        self.polygon([tip, tip - 7 * along + across, tip - 7 * along - across], colour)
+        head = [tip, tip - 7 * along + across, tip - 7 * along - across, tip]
+        self._add(Path(np.array(head), closed=True), colour, "none", 0)
 
     def marks(self, x: ArrayLike, y: ArrayLike, colour: str, marker: str, size: float) -> None:
         shape = MarkerStyle(marker)

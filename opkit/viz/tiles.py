@@ -13,15 +13,18 @@ from opkit import chips
 from opkit.chips import BLOCK
 from opkit.errors import Fault, OpkitError
 from opkit.ir.dtypes import SIZES, dtype_name
+from opkit.ir.expr import constant
+from opkit.ir.nodes import Instr
 from opkit.sim import Run
 from opkit.tiling import Plan, balanced, even, validate
 from opkit.viz import sheet as look
 from opkit.viz.picture import Control, Picture
 from opkit.viz.sheet import FAINT, RIGHT, Scale, Sheet, amount, count
 from opkit.viz.subjects import run_and_fault
+from opkit.viz.touches import touched_by
 
 _DTYPES = ("float16", "float32", "int8", "int32")
-_LEFT, _ROWS = 112, 10
+_LEFT, _ROWS, _LOOKS = 112, 10, 32
 _SECOND = look.Style("#6aa8d8")  # every other core
 
 
@@ -156,6 +159,42 @@ def _of_run(run: Run, ended: Fault | None) -> Picture:
     return Picture(draw, tensor=Control(next(iter(names)), list(names)))
 
 
+def _copies(run: Run, index: int, written: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of (core, start, stop) in bytes: one for each access, then one for each burst."""
+    trace = run.trace
+    steps, slots = np.nonzero((trace.events["buffer"] == index) & ((np.arange(4) == 0) == written))
+    core, statement = trace.events["block"][steps], trace.events["statement"][steps]
+    low, high = trace.events["low"][steps, slots], trace.events["high"][steps, slots]
+    bursts, whole = [], np.ones(steps.size, bool)
+    strided = [
+        number
+        for number, instr in enumerate(trace.statements)
+        if isinstance(instr, Instr) and constant(instr.args.get("nburst", 1)) != 1
+    ]
+    # Copies of one statement and extent are taken to be alike, since each look is a replay.
+    kinds = (high - low) << 24 | statement
+    for kind in np.unique(kinds[np.isin(statement, strided)])[:_LOOKS]:
+        alike = np.flatnonzero(kinds == kind)
+        step, first = steps[alike[0]], alike[0]
+        instr, args = trace.statements[statement[first]], trace.snapshot(step).args
+        touch = touched_by(trace.events[step], instr, args)[slots[first]]
+        starts, burst = (
+            low[alike, None] + touch.starts - low[first],
+            touch.stops[0] - touch.starts[0],
+        )
+        cores = core[alike].repeat(touch.starts.size)
+        bursts.append(np.column_stack([cores, starts.ravel(), starts.ravel() + burst]))
+        high[alike], whole[alike] = low[alike] + burst * touch.starts.size, False
+    copies = np.column_stack([core, low, high])
+    return copies, np.concatenate([copies[whole], *bursts])
+
+
+def _in_elements(rows: np.ndarray, size: int, length: int) -> np.ndarray:
+    """From (core, start, stop) in bytes to (core, start, length) within the tensor."""
+    start, stop = np.maximum(rows[:, 1] // size, 0), np.minimum(-(-rows[:, 2] // size), length)
+    return np.column_stack([rows[:, 0], start, stop - start])[stop > start]
+
+
 def _touched(run: Run, index: int) -> _Split:
     program, events = run.kernel.program, run.trace.events
     buffer, written = program.buffers[index], index in program.outputs
@@ -164,15 +203,11 @@ def _touched(run: Run, index: int) -> _Split:
     length = (
         next(np.asarray(a).nbytes for i, a in arrays if isinstance(i, int) and i == index) // size
     )
-    rows, slots = np.nonzero((events["buffer"] == index) & ((np.arange(4) == 0) == written))
-    start = np.maximum(events["low"][rows, slots] // size, 0)
-    stop = np.minimum(-(-events["high"][rows, slots] // size), length)
-    tiles = np.column_stack([events["block"][rows], start, stop - start])[stop > start]
-    covered = tiles
+    tiles, covered = (_in_elements(rows, size, length) for rows in _copies(run, index, written))
     if written:
         writes = run.writes[run.writes["buffer"] == index]
-        start, stop = writes["start"] // size, np.minimum(-(-writes["stop"] // size), length)
-        covered = np.column_stack([writes["block"], start, stop - start])
+        rows = np.column_stack([writes["block"], writes["start"], writes["stop"]])
+        covered = _in_elements(rows, size, length)
     # Count the cores on each stretch between two edges.
     edges = np.unique([0, length, *covered[:, 1], *covered[:, 1:].sum(axis=1)])
     users = np.zeros(edges.size, int)

@@ -136,14 +136,13 @@ def test_controls_redraw_and_a_saved_notebook_keeps_its_pictures(tmp_path):
         assert kinds == {"display_data"}  # neither an error nor anything on stderr
 
         shutil.copy(tmp_path / "live.ipynb", tmp_path / "saved.ipynb")
-        command(page, "application:close-all")
         no_kernel = {"shouldStart": False, "canStart": False}
         command(page, "docmanager:open", path="saved.ipynb", kernelPreference=no_kernel)
-        reopened = page.locator(".jp-RenderedImage img")
-        expect(page.locator(".jp-Toolbar-kernelName")).to_have_text("No Kernel")
-        expect(page.locator(".opkit-controls")).to_have_count(0)
+        panel = page.locator(".jp-NotebookPanel", has_text="No Kernel")
+        reopened = panel.locator(".jp-RenderedImage img")
         expect(reopened).to_have_count(len(WIDGETS) + len(STILL))
         expect(reopened.first).to_be_visible()
+        expect(panel.locator(".opkit-controls")).to_have_count(0)
         assert reopened.first.get_attribute("src").strip() == moved.strip()
 
     from nbconvert import HTMLExporter

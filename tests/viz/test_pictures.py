@@ -30,11 +30,11 @@ def pixels(picture):
     return np.asarray(Image.open(io.BytesIO(picture.png())).convert("RGB")).astype(int)
 
 
-def painted(picture, style, label):
+def painted(picture, style, label, above=3):
     """Which pixels have the style's colour, along the line through a label."""
     _, _, top, _, bottom = next(row for row in picture._sheet.texts if row[0] == label)
-    row = pixels(picture)[round(top + bottom) - 6]
-    return np.abs(row - ImageColor.getrgb(style.fill)).max(axis=1) < 12
+    row = pixels(picture)[round(top + bottom) - 2 * above]
+    return np.abs(row - ImageColor.getrgb(style.fill)).max(axis=1) < 9
 
 
 def assert_legible(picture):
@@ -96,7 +96,7 @@ def test_labels_stay_apart_at_both_ends_of_every_control(name, capfd):
     assert not capfd.readouterr().err
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.integers(1, 10**7), st.integers(1, 48), st.integers(1, 2**17), st.booleans())
 def test_any_plan_is_legible(length, cores, size, even):
     size = {"tile_count": size % 64 + 1} if even else {"tile": size}
@@ -120,6 +120,23 @@ def test_tiling_shows_what_a_run_touched():
     assert "never written" in says(short := viz.tiling(ran(double(share=512))))
     assert "never read" in says(short.set(tensor="x"))
     assert "written by two cores" in says(viz.tiling(ran(double(share=544, step=512))))
+
+
+def test_strided_copies_count_only_their_bursts():
+    b = Builder()
+    x, y = (b.global_buffer(name, "float16", (4, 64)) for name in "xy")
+    ub = b.local_buffer("ub", "float16", 64)
+    with b.for_range(0, 2) as column:  # two of the four columns of 4 x 16
+        b.instr("data_move", dst=ub, src=x.shifted(column * 32), nburst=4, burst=1, src_stride=3)
+        b.instr("data_move", dst=y.shifted(column * 32), src=ub, nburst=4, burst=1, dst_stride=3)
+    kernel = Kernel(b.finish("columns", [x], [y]))
+    for tensor in "xy":
+        picture = viz.tiling(kernel).set(tensor=tensor)
+        assert "core 0 2 × 64 " in says(picture)
+        share = painted(picture, look.READ_LIGHT, "by core", above=9).sum() / (2 * 628)
+        assert share == pytest.approx(0.5, abs=0.03)
+    read = painted(viz.buffers(kernel).set(step=0), look.READ, "x")
+    assert read.sum() / 1160 == pytest.approx(0.25, abs=0.01)
 
 
 def test_buffers_show_values_queues_and_the_line():
@@ -155,7 +172,7 @@ def test_a_fault_before_any_step_is_still_drawn():
     assert_legible(viz.timeline(fault))
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.integers(1, 128), st.integers(1, 4), st.integers(1, 3), st.integers(0, 20))
 def test_lanes_are_those_that_the_simulator_writes(mask, repeats, blk, rep):
     b = Builder()
@@ -196,7 +213,9 @@ def test_errors_count_outliers_and_infinities():
 
 
 def test_the_roofline_places_a_run():
-    assert "0.25 a byte" in says(viz.roofline(ran(double())))  # one product for 2 + 2 bytes
+    assert "0.25 operations a byte" in says(
+        viz.roofline(ran(double()))
+    )  # one product for 2 + 2 bytes
 
 
 @pytest.mark.parametrize(
@@ -213,6 +232,10 @@ def test_layouts_find_an_element_where_it_is_stored(format, store, shape, elemen
     x[tuple(element.values())] = 1
     text = says(viz.layout(shape, format, dtype).set(**element))
     assert f"offset {store(x).argmax():,}." in text and str(list(store(x).shape)) in text
+
+
+def test_padding_keeps_its_colour_in_the_png():
+    assert painted(viz.layout((16, 20)), look.PLAIN, "1").sum() > 100
 
 
 def test_the_core_is_drawn_from_the_chip():

@@ -1,0 +1,59 @@
+"""The bytes that an event touches. The trace has only the two ends of each operand."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opkit.chips import BLOCK
+from opkit.ir import nodes
+from opkit.ir.dtypes import SIZES
+from opkit.sim.assembler import slot_of
+from opkit.viz.vector import reaches
+
+_FRACTAL = 512  # bytes
+
+
+class Touch(NamedTuple):
+    """Runs of bytes that one operand covers."""
+
+    buffer: int
+    writes: bool
+    starts: np.ndarray
+    stops: np.ndarray
+
+
+def operands(statement: Any) -> dict[int, tuple[str, nodes.Ref]]:
+    """The name and address of what is in each slot of the statement's events."""
+    if isinstance(statement, nodes.Instr):
+        return {slot_of(statement, key): (key, ref) for key, ref in statement.operands.items()}
+    if isinstance(statement, nodes.Store):
+        return {0: ("dst", statement.ref)}
+    return {1: ("src", statement.ref)} if isinstance(statement, nodes.Load) else {}
+
+
+def touched_by(event: np.void, statement: Any, args: Mapping[str, int]) -> dict[int, Touch]:
+    """By slot. `args` are the instruction's parameters, as they were in this event."""
+    lanes, found = reaches(statement, args) if "mask" in args else {}, {}
+    for slot, (key, ref) in operands(statement).items():
+        if slot >= len(event["buffer"]) or event["buffer"][slot] < 0:
+            continue
+        low, size = event["low"][slot], SIZES[ref.dtype]
+        offsets, length = np.array([0]), event["high"][slot] - low
+        if key in lanes:
+            offsets, length = lanes[key].places[lanes[key].active] * size, size
+        elif "dst_gap" in args:
+            repeats = np.arange(args["repeat_times"])
+            read = args["index"] + repeats * args["src_stride"]
+            offsets = _FRACTAL * (read if key == "src" else repeats * (1 + args["dst_gap"]))
+            length = _FRACTAL
+        elif (bursts := args.get("nburst", 1)) > 1 and key != "bias":
+            unit = {"data_move": BLOCK, "data_move_pad": 1 if ref.scope == "GM" else BLOCK}
+            gap = args[f"{key}_stride"] * unit.get(statement.name, size)
+            length = (length - (bursts - 1) * gap) // bursts
+            offsets = (length + gap) * np.arange(bursts)
+        writes = key.startswith(("dst", "work"))
+        found[slot] = Touch(
+            int(event["buffer"][slot]), writes, low + offsets, low + offsets + length
+        )
+    return found
