@@ -30,7 +30,7 @@ def masked(data: np.ndarray, undefined: np.ndarray, dtype: str) -> np.ma.MaskedA
     size = np.dtype(dtype).itemsize
     whole = len(data) // size * size
     return np.ma.MaskedArray(
-        data[:whole].copy().view(dtype), undefined[:whole].reshape(-1, size).any(axis=1)
+        data[:whole].copy().view(dtype), undefined[:whole].view(f"u{size}") != 0
     )
 
 
