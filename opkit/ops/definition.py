@@ -220,6 +220,15 @@ class Operator:
         wanted = [(item["shape"], item["dtype"]) for item in flatten(tensors[len(self.inputs) :])]
         if kernel is not None:
             out = output_buffers(kernel, wanted)
+            # The vendor's rule: an output with an input's name updates that input in place.
+            named = {port.name: array for port, array in zip(self.inputs, arrays, strict=False)}
+            for k, port in enumerate(self.outputs):
+                same = named.get(port.name)
+                if isinstance(same, np.ndarray) and (same.shape, same.dtype) == (
+                    out[k].shape,
+                    out[k].dtype,
+                ):
+                    out[k] = same
             return Launch(kernel, [*flatten(arrays), *extra], out, cores, out)
         if cores is None:
             raise OpkitError(
@@ -258,8 +267,9 @@ class Operator:
         kernel = self._kernels[key]
         if self.infer_shape is None:  # broadcasting was a guess, and the kernel knows better
             for tensor, output in zip(outputs, kernel.outputs, strict=False):
-                if -1 not in output.shape and math.prod(output.shape) != math.prod(tensor["shape"]):
-                    tensor["shape"] = tuple(output.shape)
+                built = output.shape or ()
+                if -1 not in built and math.prod(built) != math.prod(tensor["shape"]):
+                    tensor["shape"] = built
         return self.bind(arrays, [*tensors, *outputs], values, kernel)
 
     def _arrays(self, port: Port, given: Any) -> Any:

@@ -45,11 +45,12 @@ def output_buffers(
         )
     buffers = []
     for output, (shape, dtype) in zip(kernel.outputs, wanted, strict=True):
-        fixed = -1 not in output.shape
+        built = output.shape or ()
+        fixed = -1 not in built
         same_dtype = output.dtype == dtype or (dtype == "bool" and output.dtype == "int8")
-        if not same_dtype or (fixed and math.prod(output.shape) != math.prod(shape)):
+        if not same_dtype or (fixed and math.prod(built) != math.prod(shape)):
             raise OpkitError(
-                f"Kernel {kernel.name} writes {output.dtype}{list(output.shape)}, "
+                f"Kernel {kernel.name} writes {output.dtype}{list(built)}, "
                 f"but the output should be {dtype}{list(shape)}."
             )
         buffers.append(np.zeros(shape, output.dtype))

@@ -34,7 +34,7 @@ def at(place: object) -> Iterator[None]:
     """Put a place, such as a file or a line, in front of any error about the input."""
     try:
         yield
-    except (OpkitError, msgspec.ValidationError) as error:
+    except (OpkitError, msgspec.ValidationError, UnicodeError) as error:
         raise OpkitError(f"{place}: {error}") from None
 
 
@@ -128,6 +128,8 @@ def importing(folders: Iterable[Path]) -> Iterator[None]:
 
 def import_file(path: Path, folders: Iterable[Path] = ()) -> ModuleType:
     """Run a Python file as a module that can import its neighbours and from `folders`."""
+    with at(path):
+        check_size(path)
     path = path.resolve()
     module = ModuleType(f"_opkit_{path.stem}")
     module.__file__ = str(path)
@@ -135,7 +137,6 @@ def import_file(path: Path, folders: Iterable[Path] = ()) -> ModuleType:
         module.__package__ = "impl"  # the vendor's files import `.util`
     linecache.checkcache()
     with at(path), importing([path.parent, *folders]):
-        check_size(path)
         sys.modules[module.__name__] = module
         try:
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))

@@ -105,7 +105,8 @@ def _looks_like_entry(name: str, value: Any) -> bool:
 
 
 def project_around(path: Path) -> Path | None:
-    folders = (path.resolve(), *path.resolve().parents)
+    path = path.resolve()
+    folders = (path, *path.parents)
     return next((f for f in folders if any((f / mark).is_dir() for mark in MARKS)), None)
 
 
@@ -160,7 +161,7 @@ class Project:
 
     def _from_ini(self, op: Operator) -> Operator:
         impl = self.root / "tbe" / "impl"
-        path = next(iter(sorted(impl.rglob(f"{op.file}.py"), reverse=True)), impl / f"{op.file}.py")
+        path = next(impl.rglob(f"{op.file}.py"), impl / f"{op.file}.py")  # else in impl/dynamic
         op = replace(self._with_proto(op), folders=[path.parent, *self.folders])
         return implement(op, path, import_items(path, self.folders)[0])
 

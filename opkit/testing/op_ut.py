@@ -216,7 +216,8 @@ class OpUT:
         attrs = dict(zip((attr.name for attr in op.attrs), values, strict=False))
         if asc and op.inputs:  # a definition's checks take the place of an entry function's
             op.infer(dicts[: len(inputs)], op.complete(inputs, attrs)[1])
-        op = replace(op, inputs=[Port(f"input{number}") for number in range(len(inputs))])
+        if len(op.inputs) != len(inputs):  # there is no definition, or it groups its tensors
+            op = replace(op, inputs=[Port(f"input{number}") for number in range(len(inputs))])
         launch = op.bind([tensor["value"].copy() for tensor in inputs], dicts, attrs, kernel)
         if case.calc_expect_func:
             for warning in launch.run().warnings:

@@ -97,10 +97,14 @@ def run_st(
 
 def _declared_by(case: Case, op: Operator) -> Operator:
     """Where there is only an entry function, the case stands in for the definition."""
+    inputs = [Port(f"input{k}", kind="optional") for k in range(len(case.inputs))]
+    shared = {
+        t.name: port.name for t, port in zip(case.inputs, inputs, strict=True) if t and t.name
+    }
     return replace(
         op,
-        inputs=[Port(f"input{k}", kind="optional") for k in range(len(case.inputs))],
-        outputs=[Port(f"output{k}") for k in range(len(case.outputs))],
+        inputs=inputs,
+        outputs=[Port(shared.pop(t.name, f"output{k}")) for k, t in enumerate(case.outputs)],
     )
 
 
@@ -142,7 +146,8 @@ def _run_case(op: Operator, case: Case, seed: int, folder: Path) -> Result:
     try:
         op, tensors, attrs = _arguments(op, case)
         result.inputs = case.draw(seed)
-        arrays = [array.copy() for array in result.inputs]
+        copies = (array.copy() for array in result.inputs)
+        arrays = group(op.inputs, [tensor and next(copies) for tensor in case.inputs])
         with capture(folder):
             if is_asc(op.implementation):
                 launch = op.bind(arrays, tensors, attrs)

@@ -254,3 +254,58 @@ def test_a_malformed_file_is_refused_before_anything_runs(cases, cause, capsys):
     message = capsys.readouterr().err
     assert message.startswith("opkit: cases.json: ") and cause in message
     assert not list(Path().rglob("st_report.json"))
+
+
+def test_an_output_with_its_inputs_name_is_updated_in_place():
+    def clear_first_block(x, y, kernel_name):
+        core = tik.Tik()
+        gm = [core.Tensor("float16", (36,), name=name, scope=tik.scope_gm) for name in "xy"]
+        zeros = core.Tensor("float16", (16,), name="zeros", scope=tik.scope_ubuf)
+        core.vec_dup(16, zeros, 0, 1, 8)
+        core.data_move(gm[1], zeros, 0, 1, 1, 0, 0)
+        core.BuildCCE(kernel_name, inputs=gm[:1], outputs=gm[1:])
+
+    cases = [case("same", {"shape": [36]}, {"name": "y"}), case("other", {"shape": [36]})]
+    report = run_st(cases, clear_first_block, expect=lambda x: x * (np.arange(36) >= 16))
+    assert [result.passed for result in report.results] == [True, False]
+
+
+def test_a_lone_asc_file_with_a_workspace():
+    source = """import asc
+
+@asc.jit
+def square(x, y, workspace, length):
+    x_gm, y_gm = asc.GlobalTensor(), asc.GlobalTensor()
+    x_gm.set_global_buffer(x, length)
+    y_gm.set_global_buffer(y, length)
+    for k in range(length):
+        y_gm.set_value(k, x_gm.get_value(k) * x_gm.get_value(k))
+
+def square_tiling(x, y):
+    return 1, x["shape"][0]
+"""
+    cases = [case(tensor={"type": "float", "shape": [[8], [24]]}, calc_expect_func_file="")]
+    Path("square.py").write_text(source)
+    assert run_st(cases, expect=np.square)
+    Path("square.py").write_text(source.replace("y_gm.set_value", "x_gm.set_value"))
+    assert "never writes its output y" in run_st(cases).results[0].reason
+
+
+def test_a_dynamic_shape_dsl_file_runs_at_the_typical_shape():
+    Path("square.py").write_text("""from tbe import dsl, tvm
+from tbe.common.register import register_operator
+from tbe.common.utils import shape_util
+
+@register_operator("Square")
+def square(x, y, kernel_name="square"):
+    schedules, tensors = [], []
+    for (one,) in dsl.classify([x], "elewise"):
+        with dsl.compute():
+            data = tvm.placeholder(shape_util.variable_shape([one])[0], x["dtype"], name="x")
+            tensors.append([data, dsl.vmul(data, data)])
+        with tvm.target.cce():
+            schedules.append(dsl.auto_schedule(tensors[-1][1]))
+    dsl.build(schedules, {"name": kernel_name, "tensor_list": tensors})
+""")
+    report = run_st(case(tensor={"shape": [-2], "typical_shape": [3, 50]}))
+    assert report and report.results[0].outputs[0].shape == (3, 50)
