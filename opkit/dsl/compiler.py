@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from opkit.chips import Chip
@@ -56,6 +57,8 @@ def _graph(outputs: Sequence[Tensor]) -> list[GraphNode]:
 def compile_graph(
     name: str, inputs: list[Tensor], outputs: list[Tensor], chip: Chip, exact: bool = False
 ) -> Program:
+    if any(tensor.op.tag == "matmul" for tensor in ancestors(outputs)):
+        chip = replace(chip, cores=chip.cube_cores)  # every block then needs a cube
     b = Builder(chip)
     arguments = []
     for tensor in (*inputs, *outputs):

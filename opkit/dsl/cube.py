@@ -31,7 +31,7 @@ class CubeStage:
         self.m, self.n = (Cut({0: size}, SIDE, unit=16) for size in (p.m, p.n))
         self.k = Cut({0: p.k}, SIDE, unit=k0)
         self.tiles = max(p.a.batches, p.b.batches) * self.m.tiles * self.n.tiles
-        self.cores = min(chip.cube_cores, self.tiles)
+        self.cores = min(chip.cores, self.tiles)
 
     def emit(self, b: Builder) -> None:
         for tile in map(as_expr, deal(b, self.tiles, self.cores)):

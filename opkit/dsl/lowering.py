@@ -240,7 +240,8 @@ class Lowering:
     def pack(self, flags: Node, shape: Shape) -> Node:
         weights = self.per_bit([2.0**bit for bit in range(8)], flags.shape)
         bits = self.cast(self.reshape(flags, weights.shape), "float16")
-        return self.cast(self.fold("vadd", self.apply("vmul", bits, weights), (1,), shape), "uint8")
+        sums = self.fold("vadd", self.apply("vmul", bits, weights), (1,), weights.shape[:1])
+        return self.reshape(self.cast(sums, "uint8"), shape)
 
     def unpack(self, packed: Node, shape: Shape) -> Node:
         weights = self.per_bit([0.5**bit for bit in range(8)], shape)

@@ -152,8 +152,13 @@ def gather(b: Builder, dst: Ref, src: Ref, axes: Sequence[Axis]) -> None:
             for i in each(b, turns if size else 0, "part", backwards=run.src == 0):
                 at, part = i * step + first, [outer._replace(size=size), *axes[1:]]
                 gather(b, dst.shifted(at * outer.dst), src.shifted(at * outer.src), part)
-    elif in_gm and direct and len(axes) == 2 and in_blocks and outer.src:
-        _load_rows(b, dst, src, outer, run.size)
+    elif in_gm and direct and len(axes) > 1 and in_blocks and all(axis.src for axis in axes):
+        *others, rows = sorted(axes[:-1])  # the longest axis becomes the bursts
+        if not others:
+            _load_rows(b, dst, src, rows, run.size)
+        for i in each(b, others[0].size, "row") if others else ():
+            inner = [*others[1:], rows, run]
+            gather(b, dst.shifted(i * others[0].dst), src.shifted(i * others[0].src), inner)
     elif len(axes) > 1 or (in_gm and not direct):
         # A fill may spill backwards and a copy forwards, onto what is still to be written.
         for i in each(b, outer.size, "row", backwards=run.src == 0):

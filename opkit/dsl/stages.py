@@ -146,7 +146,7 @@ def _cut_for_cores(chip: Chip, sizes: Sizes, most: int, least: int, work: int = 
     total = math.prod(sizes.values())
     cores = min(chip.cores, ceil_div(total * work, MIN_WORK))
     tiles = cores * ceil_div(total, cores * max(most, 1))
-    unit = REPEAT // 2 if work == 1 else max(least, BLOCK // 2)
+    unit = REPEAT // 2 if work == 1 else least
     return Cut(sizes, min(most, round_up(ceil_div(total, tiles), unit)), least, unit)
 
 

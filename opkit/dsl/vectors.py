@@ -86,8 +86,8 @@ def fill(b: Builder, dst: Ref, value: Value, count: int) -> None:
     if size == 1 and aligned(dst) and count > 3:  # there is no 8-bit vector_dup: set pairs
         fill(b, dst.viewed_as("uint16"), (as_expr(value) & 255) * 257, count // 2)
         dst, count = dst.shifted(count // 2 * 2), count % 2
-    if size in (1, 8):
-        for i in each(b, count, "element"):
+    if size in (1, 8) or (count <= 4 and not aligned(dst)):
+        for i in range(count) if count <= 4 else each(b, count, "element"):
             b.store(dst.shifted(i), value)
     elif aligned(dst):
         b.vector("vector_dup", count, dst=dst, scalar=value)
