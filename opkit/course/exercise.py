@@ -8,6 +8,7 @@ one process; grading a class does them in two.
 import importlib
 import os
 import pkgutil
+import sys
 import sysconfig
 import traceback
 import zlib
@@ -20,7 +21,7 @@ import numpy as np
 
 from opkit import chips
 from opkit.course import exercises as built_in
-from opkit.errors import Fault, Line, OpkitError, suggest, user_line
+from opkit.errors import Fault, Line, OpkitError, suggest
 
 PARTIAL = 0.5  # the most that an answer earns while a case still fails
 _LIBRARIES = (
@@ -34,7 +35,8 @@ class Todo(OpkitError, NotImplementedError):
     """Stands in a lab where the learner's code is to go."""
 
     def __init__(self, size: str = "your code") -> None:
-        super().__init__(f"Not written yet: replace {user_line()} with {size}.")
+        where = sys._getframe(1).f_code.co_qualname.replace("<module>", "this cell")
+        super().__init__(f"Not written yet: replace the `raise` line in {where} with {size}.")
 
     def _render_traceback_(self) -> list[str]:
         return [str(self)]

@@ -132,6 +132,7 @@ class KernelExercise(Exercise):
     tolerance: float | Mapping[str, float] = field(default_factory=dict)
     lookalikes: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     diagnose: Callable[[Trial], str | None] = lambda trial: None
+    elementwise: bool = True  # False if an output depends on other places of a same-sized input
 
     def questions(self, seed: int) -> list[Case]:
         """The cases with their outputs filled in, smallest first and refusals last."""
@@ -249,7 +250,7 @@ class KernelExercise(Exercise):
     def _explain(self, trial: Trial, index: int, comparison: Comparison) -> Wrong:
         """Wrong values: the likeliest cause, then the evidence."""
         actual, expected, worst = comparison.actual, comparison.expected, comparison.worst
-        elementwise = all(array.size == actual.size for array in trial.inputs)
+        elementwise = self.elementwise and all(x.size == actual.size for x in trial.inputs)
         at = f"Element {worst:,}"
         if elementwise:
             at += f" (input {', '.join(str(array.flat[worst]) for array in trial.inputs)})"
@@ -264,6 +265,8 @@ class KernelExercise(Exercise):
             evidence = f"{which} {how}. {evidence}"
 
         def picture(viz: Any) -> Any:
+            if actual.size < 8 and trial.kernel.program.graph:  # too few points for a plot
+                return viz.graph(trial.kernel)
             x = trial.inputs[0].ravel() if elementwise else np.arange(actual.size)
             label = "input" if elementwise else "element"
             return viz.error(x, actual, expected, tolerance=tolerance or None, xlabel=label)
@@ -276,14 +279,14 @@ class KernelExercise(Exercise):
         )
 
     def _lookalike(self, trial: Trial) -> str | None:
+        missed_by = max(c.max_error for c in map(compare_strict, trial.outputs, trial.expected))
         for cause, formula in self.lookalikes.items():
             values = expected_outputs(
                 replace(trial.case, expect=_in_float64(formula)), trial.inputs
             )
             # Loosely, since a mistaken formula was never meant to be accurate.
-            if all(map(compare_strict, trial.outputs, values)) and not all(
-                map(compare_strict, trial.expected, values)
-            ):
+            near = list(map(compare_strict, trial.outputs, values))
+            if all(near) and 4 * max(comparison.max_error for comparison in near) < missed_by:
                 return cause
         return None
 

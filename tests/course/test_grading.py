@@ -272,13 +272,11 @@ def test_real_nbgrader_gives_a_solution_everything_and_a_blank_nothing(tmp_path)
 
     solution = json.dumps(notebook("solutions", LAB))
     hand_in(tmp_path, {f"source/lab/{LAB}.ipynb": solution})
-    steps = GenerateAssignment.preprocessors.default()
     config = Config()
     config.CourseDirectory.root, config.CourseDirectory.course_id = str(tmp_path), "opkit"
-    config.GenerateAssignment.preprocessors = [
-        "nbconvert.preprocessors.TagRemovePreprocessor",
-        *steps,
-    ]
+    steps = ["nbconvert.preprocessors.TagRemovePreprocessor"]
+    config.GenerateAssignment.preprocessors = steps + GenerateAssignment.preprocessors.default()
+    config.TagRemovePreprocessor.enabled = True
     config.TagRemovePreprocessor.remove_cell_tags = {"solution-only"}
     config.Execute.timeout = 120
     api = NbGraderAPI(config=config)

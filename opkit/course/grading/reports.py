@@ -112,7 +112,7 @@ def _mistakes(grades: Sequence[Grade]) -> list[dict[str, Any]]:
     for (lab, title), marks in by_exercise.items():
         kinds = Counter(mark.kind for mark in marks if mark.cause)
         examples = {mark.kind: mark.cause for mark in marks}
-        common = [(count, kind, examples[kind]) for kind, count in kinds.most_common(5)]
+        common = [(count, kind, examples[kind]) for kind, count in kinds.most_common()]
         passed = len(marks) - kinds.total()
         table.append(
             {"lab": lab, "title": title, "passed": passed, "of": len(marks), "common": common}
