@@ -1,0 +1,96 @@
+"""Lab 00: the AI Core, and a first fused operator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opkit.course import Exercise, KernelExercise, Lab, Wrong, case
+from opkit.course.exercises._dsl import from_compute
+from opkit.ir.table import ROUTES
+
+MEMORIES = ("GM", "UB", "L1", "L0A", "L0B", "L0C")
+
+
+class Journey(NamedTuple):
+    name: str
+    stops: tuple[str, ...]
+    rule: str  # why the stops are what they are
+
+    def __str__(self) -> str:
+        return self.name
+
+
+JOURNEYS = [
+    Journey("vector input", ("GM", "UB"), "The Vector unit reads only the memory next to it."),
+    Journey("vector result", ("UB", "GM"), "A result starts where the Vector unit wrote it."),
+    Journey(
+        "left matrix",
+        ("GM", "L1", "L0A"),
+        "It waits in the L1 Buffer, and the Cube reads its left operand from the buffer marked A.",
+    ),
+]
+
+
+def judge_journey(journey: Journey, routes: dict[str, list[str]], rng: np.random.Generator) -> None:
+    if journey.name not in routes:
+        raise Wrong(f"There is no route for {journey.name!r}.", "route missing")
+    route = [name.strip().upper() for name in routes[journey.name]]
+    stops, pipes = route[::2], route[1::2]
+    if len(route) % 2 == 0 or not set(stops) <= set(MEMORIES):
+        raise Wrong(
+            "A route goes memory, pipe, memory and so on, and ends at a memory. "
+            f"The memories are {', '.join(MEMORIES)}; you wrote {route}.",
+            "wrong form",
+        )
+    if tuple(stops) != journey.stops:
+        cause = f"The {journey.name} does not travel {' to '.join(stops)}. {journey.rule}"
+        raise Wrong(cause, "wrong memory", lambda viz: viz.core("Ascend910B1"))
+    for source, pipe, target in zip(stops, pipes, stops[1:], strict=False):
+        if pipe != ROUTES[source, target].pipe:
+            raise Wrong(
+                f"{pipe} does not copy from {source} to {target}. Read the label of that arrow, "
+                "and mind its direction.",
+                "wrong pipe",
+                lambda viz: viz.core("Ascend910B1"),
+            )
+
+
+LAB = Lab(
+    "00_start",
+    "Start",
+    goal="Run an operator, and find your way around the AI Core",
+    exercises=[
+        Exercise(
+            "routes",
+            "Find the way",
+            cases=JOURNEYS,
+            returns=dict[str, list[str]],
+            judge=judge_journey,
+            partial=False,
+            hint="Put a finger on the first memory and follow the arrows. Each arrow is a pipe, "
+            "and each box that you reach is a memory.",
+        ),
+        KernelExercise(
+            "hard_sigmoid",
+            "Four kernels in one",
+            takes="hard_sigmoid_compute",
+            launch=from_compute,
+            reference=lambda x: np.clip(x / 4 + 0.5, 0, 1),
+            cases=[
+                case(7, edges=(-3, 3, 0, 1, -1)),
+                case((3, 343), dtype="float32", edges=(-2, 2)),
+                case(50_001),
+            ],
+            lookalikes={
+                "Nothing holds the result below 1.": lambda x: np.maximum(x / 4 + 0.5, 0),
+                "Nothing holds the result above 0.": lambda x: np.minimum(x / 4 + 0.5, 1),
+                "Only the last step counts: each step must take the result of the one before, "
+                "and not x.": lambda x: np.minimum(x, 1),
+                "The addition comes before the multiplication.": lambda x: np.clip(
+                    (x + 0.5) / 4, 0, 1
+                ),
+            },
+            hint="Give the result of each call a name, and pass that name to the next call.",
+        ),
+    ],
+)

@@ -1,0 +1,19 @@
+from tests.course.attempts import right, wrong
+
+ATTEMPTS = {
+    "routes": [
+        wrong("MTE2 does not copy from UB to GM", "MTE3", "MTE2"),
+        wrong("does not travel GM to L1 to L0B", '"L0A"', '"L0B"'),
+        wrong("does not travel GM to L0A", '"L1", "MTE1", ', ""),
+        wrong("memory, pipe, memory", '"GM", "MTE2", "UB"', '"GM", "UB"'),
+        wrong("no route for 'vector result'", "vector result", "result"),
+        right('["UB", "MTE3", "GM"]', '("ub", "mte3", "gm")'),
+    ],
+    "hard_sigmoid": [
+        wrong("below 1", "dsl.vmins(positive, 1.0)", "positive"),
+        wrong("above 0", "vmins(positive", "vmins(shifted"),
+        wrong("Only the last step counts", "vmins(positive", "vmins(x"),
+        wrong("returned nothing", "return ", ""),
+        right(write="return dsl.vmuls(dsl.vadds(dsl.clip(x, 2.0, -2.0), 2.0), 0.25)"),
+    ],
+}
