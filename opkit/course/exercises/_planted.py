@@ -1,0 +1,82 @@
+"""Faulty versions of LeakyRelu, for lab 05. Reading on spoils its last exercise."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opkit import chips, dsl, tvm
+
+
+def _right(x: Any, slope: float) -> Any:
+    return (dsl.vmax if slope <= 1 else dsl.vmin)(x, dsl.vmuls(x, slope))
+
+
+def _only_first(count: int, x: Any, slope: float) -> Any:
+    """The elements after the first `count` are copied, and never computed."""
+    if count == 0:
+        return dsl.vadds(x, 0.0)
+    if count >= x.shape[0]:
+        return _right(x, slope)
+    done, forgotten = dsl.split(x, 0, [count, x.shape[0] - count])[1]
+    return dsl.concat([_right(done, slope), forgotten], 0)
+
+
+def _whole_blocks(x: Any, slope: float) -> Any:
+    per_block = chips.BLOCK // np.dtype(x.dtype).itemsize
+    return _only_first(x.shape[0] // per_block * per_block, x, slope)
+
+
+def _narrowed(x: Any, slope: float) -> Any:
+    return dsl.cast_to(_right(dsl.cast_to(x, "float16"), slope), x.dtype)
+
+
+def _doubled(x: Any, slope: float) -> Any:
+    positive = dsl.vmuls(dsl.vadd(x, dsl.vabs(x)), 0.5)
+    return dsl.vadd(positive, dsl.vmuls(dsl.vmins(x, 0.0), slope))
+
+
+class Bug(NamedTuple):
+    number: int
+    compute: Callable[[Any, float], Any]
+    clue: str
+
+    def __str__(self) -> str:
+        return f"bug {self.number}"
+
+    def entry(self, x: dict, y: dict, slope: float, kernel_name: str = "leaky_relu") -> None:
+        if x["dtype"] not in ("float16", "float32"):
+            raise TypeError("x must be float16 or float32")
+        data = tvm.placeholder((math.prod(x["shape"]),), x["dtype"], name="x")
+        result = self.compute(data, slope)
+        with tvm.target.cce():
+            schedule = dsl.auto_schedule(result)
+        dsl.build(schedule, {"name": kernel_name, "tensor_list": [data, result]})
+
+
+BUGS = [
+    Bug(
+        1, _narrowed, "It is a little imprecise: less than 0.1% off, in a dtype that deserves more."
+    ),
+    Bug(2, lambda x, slope: dsl.vmaxs(x, 0.0), "It is right for every positive input."),
+    Bug(3, lambda x, slope: _right(x, 0.1), "Its author only ever tried one slope."),
+    Bug(
+        4,
+        lambda x, slope: dsl.vmax(x, dsl.vmuls(x, slope)),
+        "It assumes that a slope makes values smaller.",
+    ),
+    Bug(
+        5,
+        _whole_blocks,
+        "It copies the last few elements without computing them, unless the tensor is a whole "
+        "number of 32-byte blocks. They must be elements that LeakyRelu would change.",
+    ),
+    Bug(
+        6,
+        lambda x, slope: _only_first(2**16, x, slope),
+        "It copies what does not fit its one buffer, of some tens of thousands of elements, "
+        "without computing it.",
+    ),
+    Bug(7, _doubled, "It doubles positive values on the way, and float16 ends at 65504."),
+]
