@@ -37,7 +37,7 @@ PARTIALS, POSITIONS = 9 * ARRAY, 12 * ARRAY  # a value and an index for each of 
 
 @inline
 def prepare_mask(core: Core, ins: Instruction) -> int:
-    """Work out the active lanes. Returns the lanes from the first to the last one of all repeats."""
+    """Work out the active lanes. Returns how many lanes it is to the last one of all repeats."""
     lanes = ins.lanes
     if ins.mask_mode == Mask.BITS:
         low, high = (
@@ -191,7 +191,7 @@ def limit_lanes(
 def _share_a_block(
     core: Core, dst: Operand, written: int, src: Operand, read: int, lanes: int
 ) -> bool:
-    """Whether one repeat of dst and one of src, of which `lanes` are in use, have a common block."""
+    """Whether a repeat of dst and one of src, with `lanes` in use, have a block in common."""
     for dst_lane in range(0, core.width, 32 // dst.size):
         target = dst.address + offset_of(dst, written, dst_lane)
         for src_lane in range(0, lanes, 32 // src.size):

@@ -271,7 +271,7 @@ def _scalar_steps(core: Core) -> int:
 
 @inline
 def _use(core: Core, word: int, use: int) -> int:
-    """Read a register whose value decides something. It is reported once, then counts as defined."""
+    """Read a register that decides something. If undefined, it is reported once."""
     origins = i32(core.origins, _MANY)
     if origins[word]:
         report(core, Issue.UNDEFINED, origins[word], use, 0, 0)

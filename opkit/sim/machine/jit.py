@@ -58,6 +58,8 @@ class _Pipeline(compiler.CompilerBase):
 def _compiler(always_inline: bool) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         *params, result = (_TYPES[name] for name in function.__annotations__.values())
+        # Loading from the cache imports each function's module, which would compile it again.
+        function.__module__ = __package__
         flags, target = compiler.Flags(), registry.cpu_target
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.error_model = "numpy"  # no exceptions: the interpreter makes its own checks
