@@ -132,8 +132,8 @@ def test_controls_redraw_and_a_saved_notebook_keeps_its_pictures(tmp_path):
         moved = picture.get_attribute("src")
         command(page, "docmanager:save")
         saved = nbformat.read(tmp_path / "live.ipynb", 4)
-        kinds = {output.output_type for cell in saved.cells for output in cell.outputs}
-        assert kinds == {"display_data"}  # neither an error nor anything on stderr
+        kinds = {out.get("name", out.output_type) for cell in saved.cells for out in cell.outputs}
+        assert kinds - {"stdout"} == {"display_data"}  # neither an error nor anything on stderr
 
         shutil.copy(tmp_path / "live.ipynb", tmp_path / "saved.ipynb")
         no_kernel = {"shouldStart": False, "canStart": False}
