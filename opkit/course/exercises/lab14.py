@@ -1,0 +1,270 @@
+"""Lab 14: from a model that does not run to an installed operator."""
+
+import contextlib
+import io
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from opkit import ops
+from opkit.course import Exercise, KernelExercise, Lab, Trial, Wrong, case
+from opkit.course.exercises._dsl import from_compute
+from opkit.errors import OpkitError
+from opkit.ops.packaging import MANIFEST, Manifest
+
+DOMAIN, DEFAULT_ALPHA = "com.microsoft", 1.702
+
+
+def small_model() -> Any:
+    """Three dense layers with QuickGelu between them. The weights are random, not trained."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    rng = np.random.default_rng(0)
+    weights = [
+        numpy_helper.from_array(rng.normal(0, 0.25, shape).astype("float32"), f"w{number}")
+        for number, shape in enumerate([(16, 32), (32, 32), (32, 4)], 1)
+    ]
+    nodes = [
+        helper.make_node("MatMul", ["x", "w1"], ["h1"], "dense1"),
+        helper.make_node("QuickGelu", ["h1"], ["a1"], "act1", domain=DOMAIN, alpha=1.5),
+        helper.make_node("MatMul", ["a1", "w2"], ["h2"], "dense2"),
+        helper.make_node("QuickGelu", ["h2"], ["a2"], "act2", domain=DOMAIN),
+        helper.make_node("MatMul", ["a2", "w3"], ["y"], "dense3"),
+    ]
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [8, 16])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [8, 4])
+    versions = [helper.make_opsetid("", 18), helper.make_opsetid(DOMAIN, 1)]
+    graph = helper.make_graph(nodes, "small", [x], [y], weights)
+    return helper.make_model(graph, opset_imports=versions)
+
+
+class Definition(msgspec.Struct):
+    type: str
+    inputs: list[str]
+    outputs: list[str]
+    combinations: list[list[tuple[str, str]]]
+    attrs: list[tuple[str, str, Any]]
+
+
+def ask_definition(_: tuple[()], op: Any) -> Definition:
+    if not isinstance(op, ops.Operator):
+        raise Wrong(f"The definition should be an ops.Operator, not a {type(op).__name__}.")
+    inputs, outputs = ([port.name for port in ports] for ports in (op.inputs, op.outputs))
+    attrs = [(attr.name, attr.type, attr.default) for attr in op.attrs]
+    return Definition(op.type, inputs, outputs, op.combinations, attrs)
+
+
+def judge_definition(_: tuple[()], op: Definition, rng: np.random.Generator) -> None:
+    if op.type != "Swish":
+        raise Wrong(f"Your operator is Swish, whatever the model calls it, and not {op.type}.")
+    if (op.inputs, op.outputs) != (["x"], ["y"]):
+        raise Wrong(
+            f"Swish takes the tensor x and gives y, but yours takes {op.inputs} and gives "
+            f"{op.outputs}. A number that is fixed at build time is an attribute.",
+            "wrong tensors",
+        )
+    found = {tuple(row) for row in op.combinations}
+    if found != {((dtype, "ND"),) * 2 for dtype in ("float16", "float32")}:
+        rows = (" to ".join(f"{d or 'any'} {f or 'any'}" for d, f in row) for row in sorted(found))
+        raise Wrong(
+            f"Your definition supports {', '.join(rows)}. The specification has float16 and "
+            "float32, in ND, and y has the dtype of x.",
+            "wrong combinations",
+        )
+    if op.attrs != [("beta", "float", 1.0)]:
+        raise Wrong(
+            f"Swish has one attribute, the float beta, with the default 1.0. Yours has {op.attrs}.",
+            "wrong attributes",
+        )
+
+
+def swish(x: np.ndarray, beta: float) -> np.ndarray:
+    return x / (1 + np.exp(-beta * x))
+
+
+def diagnose_swish(trial: Trial) -> str | None:
+    graph = trial.kernel.program.graph
+    if any(node.op == "vexp" and node.dtype == "float16" for node in graph):
+        return "In float16 the exponential overflows, and loses digits. Compute in float32."
+    if "vrec" in trial.kernel.instructions:
+        return "vrec is only an estimate. Divide with vdiv."
+    return None
+
+
+class Mapped(msgspec.Struct):
+    origin: str
+    op_type: str
+    domain: str | None
+    attrs: dict[str, float]
+
+
+def draw_nodes(rng: np.random.Generator) -> list[dict[str, float]]:
+    return [{"alpha": round(rng.uniform(2, 3), 2)}, {}, {"alpha": 0.0}]
+
+
+def ask_plugin(attrs: dict[str, float], plugin: Any) -> Mapped:
+    if not isinstance(plugin, ops.Plugin):
+        raise Wrong(f"The answer should be an ops.Plugin, not a {type(plugin).__name__}.")
+    translated = plugin.translate(dict(attrs))
+    if not isinstance(translated, dict):
+        raise Wrong(f"The attrs function should return a dict, not {translated!r}.")
+    return Mapped(plugin.origin, plugin.op_type, plugin.domain, translated)
+
+
+def judge_plugin(attrs: dict[str, float], mapped: Mapped, rng: np.random.Generator) -> None:
+    if (mapped.origin, mapped.op_type) != ("QuickGelu", "Swish"):
+        raise Wrong(
+            f"Your plug-in runs {mapped.origin} nodes with the operator {mapped.op_type}. The "
+            "model's type comes first, and then yours.",
+            "wrong types",
+        )
+    if mapped.domain != DOMAIN:
+        raise Wrong(
+            f"The domain is {mapped.domain!r}. Match only the model's: a QuickGelu from another "
+            "domain may mean something else.",
+            "wrong domain",
+        )
+    for name in mapped.attrs.keys() - {"beta"}:
+        raise Wrong(f"Swish has no attribute {name!r}. Its attribute is beta.", "wrong attribute")
+    beta, wanted = mapped.attrs.get("beta", 1.0), attrs.get("alpha", DEFAULT_ALPHA)
+    if not np.isclose(beta, wanted, rtol=1e-6):
+        node = f"with alpha={wanted}" if attrs else f"without alpha means {wanted}, but"
+        raise Wrong(f"A node {node} runs with beta={beta}.", "wrong value")
+
+
+class Candidate(NamedTuple):
+    """The sample project, after an edit to one of its test files."""
+
+    story: str
+    version: str
+    pattern: str = ""
+    old: str = ""
+    new: str = ""
+
+    def __str__(self) -> str:
+        return f"a project {self.story}"
+
+
+class Released(msgspec.Struct):
+    manifests: list[bytes]
+    refused: bool
+
+
+def draw_candidates(rng: np.random.Generator) -> list[Candidate]:
+    version = ".".join(map(str, rng.integers(2, 10, 3)))
+    return [
+        Candidate("whose tests all pass", version),
+        Candidate("whose unit tests fail", version, "ut/*/test_*.py", "np.sinh", "np.cosh"),
+        Candidate("whose system tests fail", version, "st/*/*_expect.py", "np.sinh", "np.cosh"),
+    ]
+
+
+def ask_release(candidate: Candidate, release: Callable[..., Any]) -> Released:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        project, opp, refused = ops.new_project(out="sinh", sample=True), Path("site"), False
+        if candidate.pattern:
+            (file,) = (project / "testcases").glob(candidate.pattern)
+            file.write_text(file.read_text("utf-8").replace(candidate.old, candidate.new), "utf-8")
+        try:
+            release(project, opp, candidate.version)
+        except RuntimeError as error:
+            if isinstance(error, OpkitError | NotImplementedError):
+                raise  # a mistake in the function, and not its verdict
+            refused = True
+        return Released([path.read_bytes() for path in opp.glob(f"vendors/*/{MANIFEST}")], refused)
+
+
+def judge_release(candidate: Candidate, released: Released, rng: np.random.Generator) -> None:
+    if candidate.pattern:
+        if released.manifests:
+            raise Wrong(
+                f"You installed {candidate}. A test run does not raise: look at what it returns, "
+                "before you install.",
+                "shipped a failure",
+            )
+        if not released.refused:
+            raise Wrong(f"For {candidate}, raise a RuntimeError.", "silent failure")
+        return
+    if released.refused or not released.manifests:
+        what = "you raised a RuntimeError" if released.refused else "nothing is installed in opp"
+        raise Wrong(f"The tests all pass, but {what}.", "not installed")
+    try:
+        manifest = Manifest.decode(released.manifests[0])
+    except OpkitError as error:
+        raise Wrong(str(error), "damaged package") from None
+    if (manifest.vendor, manifest.version) != ("course", candidate.version):
+        raise Wrong(
+            f"The package is {manifest.vendor} {manifest.version}, and should be course "
+            f"{candidate.version}.",
+            "wrong label",
+        )
+
+
+LAB = Lab(
+    "14_ship_it",
+    "Ship it",
+    goal="Take a model from a missing operator to an installed, tested package",
+    exercises=[
+        Exercise(
+            "swish_definition",
+            "Define and scaffold",
+            takes="definition",
+            ask=ask_definition,
+            returns=Definition,
+            judge=judge_definition,
+            hint="Entry k of the input's dtypes goes with entry k of the output's, as in op info.",
+        ),
+        KernelExercise(
+            "swish",
+            "The kernel",
+            takes="swish_compute",
+            launch=from_compute,
+            reference=swish,
+            cases=[
+                case(7, dtype="float32", edges=(0, 1, -1), attrs={"beta": 1.5}),
+                case((8, 32), dtype="float32", values=(-20, 20), attrs={"beta": DEFAULT_ALPHA}),
+                case((3, 343), values=(-20, 20), edges=(0, -6.6), attrs={"beta": DEFAULT_ALPHA}),
+                case(50_001, values=(-20, 20), edges=(60000, -60000), attrs={"beta": 0.5}),
+            ],
+            lookalikes={
+                "beta is never used.": lambda x, beta: swish(x, 1.0),
+                "The exponent has the wrong sign.": lambda x, beta: swish(x, -beta),
+                "That is the sigmoid alone: the factor x is missing.": (
+                    lambda x, beta: 1 / (1 + np.exp(-beta * x))
+                ),
+            },
+            diagnose=diagnose_swish,
+            hint="Cast up, compute, and cast down to `x.dtype`. A cast to the dtype that a "
+            "tensor already has does nothing.",
+        ),
+        Exercise(
+            "swish_plugin",
+            "The plug-in",
+            takes="make_plugin",
+            cases=draw_nodes,
+            ask=lambda attrs, make_plugin: ask_plugin(attrs, make_plugin()),
+            returns=Mapped,
+            judge=judge_plugin,
+            hint="A dict can only rename. To supply a default, give `attrs` a function.",
+        ),
+        Exercise(
+            "release",
+            "Test, package, install",
+            cases=draw_candidates,
+            ask=ask_release,
+            returns=Released,
+            judge=judge_release,
+            partial=False,
+            hint="Both runners return a report that is false if a case failed. Raise before "
+            "anything is installed.",
+        ),
+    ],
+)
