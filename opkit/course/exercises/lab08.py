@@ -1,0 +1,157 @@
+"""Lab 08: tiles, tails and cores."""
+
+import numpy as np
+
+from opkit.chips import BLOCK
+from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
+from opkit.course.exercises._tik import touches_memory
+from opkit.ir import nodes
+from opkit.tiling.plan import ceil_div
+
+CORES = 8
+MOST_INSTRUCTIONS = 30
+SOFTPLUS_BUDGET = 3600
+
+
+def relu(x: np.ndarray) -> np.ndarray:
+    return np.maximum(x, 0)
+
+
+def loops_on_the_core(trial: Trial) -> None:
+    count = sum(map(touches_memory, nodes.walk(trial.kernel.program.body)))
+    if count > MOST_INSTRUCTIONS:
+        raise Wrong(
+            f"The values are right, but the kernel is {count:,} instructions long. Python's `for` "
+            "records its body again for every tile; `t.for_range` records it once.",
+            "unrolled loop",
+        )
+
+
+def bytes_by_core(trial: Trial) -> np.ndarray:
+    writes = trial.run.writes
+    return np.bincount(writes["block"], writes["stop"] - writes["start"]).astype(int)
+
+
+def cores_keep_apart(trial: Trial) -> None:
+    """Elsewhere this is only a note, since the cores agree. Here it is the lesson."""
+    if any(note.kind == "same-value-race" for note in trial.run.notes):
+        raise Wrong(
+            "Two cores write the same elements. The values are right only because both compute "
+            "the same ones. A copy moves whole blocks, so every share but the last must be a "
+            "multiple of 16 elements.",
+            "overlapping shares",
+            lambda viz: viz.tiling(trial.run),
+        )
+
+
+def shares_evenly(trial: Trial) -> None:
+    if trial.cores > CORES:
+        cause = (
+            f"The values are right, but the kernel takes {trial.cores} cores; it may have {CORES}."
+        )
+        raise Wrong(cause, "too many cores")
+    blocks = ceil_div(trial.outputs[0].nbytes, BLOCK)
+    most, fair = ceil_div(int(bytes_by_core(trial).max()), BLOCK), ceil_div(blocks, CORES)
+    if most > fair:
+        raise Wrong(
+            f"The values are right, but one core writes {most:,} of the {blocks:,} blocks, while "
+            f"the others wait. With {CORES} cores, none needs more than {fair:,}.",
+            "uneven shares",
+            lambda viz: viz.tiling(trial.run),
+        )
+
+
+def a_core_for_each_row(trial: Trial) -> None:
+    rows, working = len(trial.outputs[0]), np.count_nonzero(bytes_by_core(trial))
+    if working < rows:
+        raise Wrong(
+            f"The values are right, but only {working} of {rows} cores write anything. Keep a core "
+            "for each row, and make each stop at its row's end.",
+            "too few cores",
+        )
+
+
+def place_cause(trial: Trial) -> str | None:
+    actual, expected = trial.outputs[0].ravel(), trial.expected[0].ravel()
+    good = np.isclose(actual, expected, rtol=2e-3, atol=1e-3)
+    if good[:16].all():
+        return (
+            f"The first {good.argmin():,} elements are right. Does every copy, in and out, move on "
+            "with the tile, and do the repeats cover all of it?"
+        )
+    return None
+
+
+def bias_cause(trial: Trial) -> str | None:
+    (x, bias), y = trial.inputs, trial.outputs[0]
+    last = slice(-16, None)
+    starts_again = np.allclose(y[:, -1:], x[:, -1:] + bias[15], rtol=2e-3, atol=1e-3)
+    if starts_again and not np.allclose(y[:, last], x[:, last] + bias[last], rtol=2e-3, atol=1e-3):
+        return "No cores collide now. But the end of each row got the beginning of the bias."
+    return None
+
+
+LAB = Lab(
+    "08_tiling",
+    "Tiling",
+    goal="Outgrow the Unified Buffer: tiles, tails, many cores and double buffering",
+    exercises=[
+        KernelExercise(
+            "tiled_multiply",
+            "Tile by tile",
+            takes="multiply",
+            reference=np.multiply,
+            cases=[case(n, n) for n in (2**16, 5 * 2**16)],
+            diagnose=place_cause,
+            rules=[rules.uses("vmul", why="Multiply with vec_mul."), loops_on_the_core],
+            hint="Take a power of two as the tile, such as 8192. Tile `i` starts at element "
+            "`i * tile` of all three tensors in GM, and at element 0 of its buffer in the UB.",
+        ),
+        KernelExercise(
+            "tiled_tail",
+            "The tail",
+            takes="relu_any_length",
+            reference=relu,
+            cases=[case(n) for n in (5, 4096, 4097, 10_001, 150_001)],
+            diagnose=place_cause,
+            rules=[loops_on_the_core],
+            hint="`tiles, tail = divmod(length, TILE)`. Loop over the full tiles, then do one more "
+            "piece, unless `tail` is 0.",
+        ),
+        KernelExercise(
+            "tiled_cores",
+            "Eight cores",
+            takes="relu_on_cores",
+            reference=relu,
+            cases=[case(n) for n in (1, 128, 200, 1029, 8 * 4096, 300_001)],
+            diagnose=place_cause,
+            rules=[cores_keep_apart, shares_evenly, loops_on_the_core],
+            hint="`share = ceil_div(length, CORES * 16) * 16`, and then only "
+            "`ceil_div(length, share)` cores have work. The last of them takes what is left.",
+        ),
+        KernelExercise(
+            "tiled_rows_hunt",
+            "Bug hunt: rows that collide",
+            takes="add_bias_by_row",
+            reference=np.add,
+            cases=[case(shape, shape[1]) for shape in [(2, 25), (3, 32), (8, 17), (5, 1003)]],
+            diagnose=bias_cause,
+            rules=[a_core_for_each_row],
+            partial=False,
+            hint="The last piece of a row must end where the row ends, so it starts 16 elements "
+            "before that. Then check which part of the bias each piece copies in.",
+        ),
+        KernelExercise(
+            "tiled_budget",
+            "Softplus on a budget",
+            takes="softplus",
+            reference=lambda x: np.log1p(np.exp(x)),
+            cases=[case(48 * 2**15, values=(0, 8))],
+            tolerance=3e-3,
+            rules=[rules.cycles(SOFTPLUS_BUDGET)],
+            partial=False,
+            hint="Use all 48 cores and `thread_num=2`. Then try tiles from 1024 up: small ones pay "
+            "a copy's latency too often, and a few huge ones leave nothing to overlap.",
+        ),
+    ],
+)
