@@ -58,8 +58,6 @@ class _Pipeline(compiler.CompilerBase):
 def _compiler(always_inline: bool) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         *params, result = (_TYPES[name] for name in function.__annotations__.values())
-        # Loading from the cache imports each function's module, which would compile it again.
-        function.__module__ = __package__
         flags, target = compiler.Flags(), registry.cpu_target
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.error_model = "numpy"  # no exceptions: the interpreter makes its own checks
@@ -76,6 +74,9 @@ def _compiler(always_inline: bool) -> Callable[[Callable[..., Any]], Any]:
             library,
             _Pipeline,
         )
+
+        # Or the cache would name this function's module, and loading would import and compile it.
+        compiled.environment._memo.pop(compiled.environment.env_name)
 
         class Typing(ConcreteTemplate):
             key, cases = function, (compiled.signature,)
