@@ -5,6 +5,7 @@ import copy
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,9 +16,10 @@ import psutil
 import pytest
 
 from opkit.cli import main
+from opkit.course.exercise import labs
 from opkit.course.grading import submissions
 from opkit.errors import OpkitError
-from tests.course.attempts import REGION, cell_of, grade_id, notebook
+from tests.course.attempts import REGION, ROOT, cell_of, grade_id, notebook
 
 LAB = "01_sqrt"
 SQRT = "    logarithm = "  # where code is slipped into the Sqrt answer
@@ -108,6 +110,7 @@ CLASS = {
     "张伟": ("\ufeff" + json.dumps(json.loads(changed()), indent=1).replace("\n", "\r\n"), 4, ""),
     "empty": ("", 0, "is empty"),
     "broken": (changed()[:999], 0, "not a readable notebook"),
+    "odd cell": (changed().replace('"code"', '"Code"'), 0, "cell_type"),
     "no lab": (json.dumps({"cells": [code("def sqrt(x): pass")]}), 0, "is no lab"),
     "future": (changed(folder="labs").replace('"format": 1', '"format": 99'), 0, "newer opkit"),
 }
@@ -202,6 +205,15 @@ def test_feedback_summary_and_exports(graded):
     canvas = {row["Student"]: row for row in sheet(out / "canvas.csv")}
     assert list(canvas["张伟"]) == ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", LAB]
     assert [canvas[name][LAB] for name in ("Points Possible", "张伟", "wrong")] == ["4", "4", "3"]
+
+
+def test_every_solution_earns_full_marks_and_every_blank_none(tmp_path):
+    for folder in ("solutions", "labs"):
+        shutil.copytree(ROOT / folder, tmp_path / "class" / folder)
+    rows = grade(tmp_path / "class", tmp_path / "out")
+    assert [row["lab"] for row in rows] == 2 * list(labs())
+    for row in rows:
+        assert row["score"] == (row["max_score"] if row["student"] == "solutions" else "0"), row
 
 
 PAIR = {"ann/a.ipynb": CLASS["nearly"][0], "bob/b.ipynb": CLASS["wrong"][0]}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 
 import msgspec
 
@@ -102,7 +102,7 @@ class _Metadata(msgspec.Struct):
 
 
 class _RawCell(msgspec.Struct):
-    cell_type: str = "code"
+    cell_type: Literal["code", "markdown", "raw"] = "code"
     source: str | list[str] = ""
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
 
