@@ -175,7 +175,12 @@ class PrimitiveWithInfer:
         self.attrs: dict[str, Any] = {}
         self._operator: tuple[Operator, Operator] | None = None  # as registered, and as called
 
+    def _require_init(self) -> None:
+        if "attrs" not in vars(self):
+            raise OpkitError(f"Decorate {type(self).__name__}.__init__ with @prim_attr_register.")
+
     def add_prim_attr(self, name: str, value: Any) -> Self:
+        self._require_init()
         self.attrs[name] = value
         setattr(self, name, value)
         return self
@@ -193,8 +198,7 @@ class PrimitiveWithInfer:
         raise OpkitError(f"{self.name} has no gradient. Give it a get_bprop method.")
 
     def __call__(self, *inputs: Any) -> Any:
-        if "attrs" not in vars(self):
-            raise OpkitError(f"Decorate {type(self).__name__}.__init__ with @prim_attr_register.")
+        self._require_init()
         registered = find(self.name)
         for key, ports in (
             ("input_names", registered.inputs),
