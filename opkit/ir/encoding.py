@@ -15,7 +15,7 @@ _HEADER = struct.Struct("<6sHI")
 
 
 def encode(program: Program) -> bytes:
-    payload = msgspec.msgpack.encode(program)
+    payload = msgspec.msgpack.encode(program, enc_hook=str)  # a name may be any kind of text
     return _HEADER.pack(MAGIC, VERSION, zlib.crc32(payload)) + payload
 
 

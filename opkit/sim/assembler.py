@@ -23,6 +23,7 @@ _FIELD = {name: i for i, name in enumerate(INSTRUCTION.names or ())}
 _OPERAND_FIELD = {name: i for i, name in enumerate(OPERAND.names or ())}
 _TYPE = {name: Type[name.upper()] for name in SIZES}
 _SLOT = {"dst": 0, "src": 1, "src0": 1, "a": 1, "src1": 2, "b": 2, "sel": 3, "work": 3, "bias": 3}
+_CUBE_FORMS = ("product", "load2d", "drain", "transpose", "scatter")
 _ANY = table.Param(-(2**63), 2**63 - 1)
 UNSET = 1  # the origin of a register that nothing has assigned
 
@@ -63,6 +64,7 @@ class Assembler:
         self.records: dict[int, int] = {}  # statement: the word where its record starts
         self.printed: dict[int, list[list[int]]] = {}  # statement: the words of each item
         self.parameters: dict[tuple[int, str], int] = {}  # statement and name: its word
+        self.needs_cube = False  # whether any instruction is one of `machine.cube`'s
         self.registers = {0: 0, 1: 1}
         self._constants: dict[int, int] = {}
         self._assigned = {0, 1}
@@ -263,6 +265,7 @@ class Assembler:
 
     def _instr(self, instr: nodes.Instr) -> None:
         row = table.INSTRUCTIONS[instr.name]
+        self.needs_cube |= row.form.name in _CUBE_FORMS
         slots = {key: slot_of(instr, key) for key in instr.operands}
         count = max(slots.values(), default=-1) + 1
         size = len(_FIELD) + (max(count, 4) if count else 0) * len(_OPERAND_FIELD)

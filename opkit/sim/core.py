@@ -37,6 +37,7 @@ class Core:
         self._record = memory.allocate(1, records.CORE)
         self._address = address(self._record)
         self.state: Any = self._record[0]
+        self.state["address"] = self._address
         self.state["saturates"] = assembler.chip.saturates
         self.state["sums_in_order"] = assembler.chip.family == "Ascend910B"
         self.attach("times", times)
@@ -109,15 +110,15 @@ class Core:
         """Run for at most one slice. Returns the Status."""
         from opkit.sim.machine.entry import compiled
 
-        state, interpreter = self.state, compiled("interpreter")
+        state = self.state
+        if self.assembler.needs_cube and not state["cube"]:
+            self.attach(
+                "cube_scratch", memory.allocate(records.CUBE_SCRATCH, np.uint8, zeroed=False)
+            )
+            state["cube"] = compiled("cube").address
         state["status"] = Status.RUNNING
         state["pause_at"] = state["steps"] + min(SLICE, steps_left)
-        interpreter(self._address)
-        while state["status"] == Status.CUBE:
-            if "cube_scratch" not in self.tables:
-                self.attach("cube_scratch", memory.allocate(records.CUBE_SCRATCH, np.uint8))
-            compiled("cube")(self._address)
-            interpreter(self._address)
+        compiled("interpreter")(self._address)
         return state["status"]
 
     def take(self, table: str, length: str) -> np.ndarray:

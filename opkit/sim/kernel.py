@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import operator
 import os
 import warnings
@@ -154,7 +155,7 @@ class Kernel:
             "sha256": self.sha256,
         }
         if scratch:
-            sizes = [int(np.prod(buffer.shape)) * SIZES[buffer.dtype] for buffer in scratch]
+            sizes = [-1 if -1 in b.shape else math.prod(b.shape) * SIZES[b.dtype] for b in scratch]
             meta["workspace"] = {"num": len(sizes), "size": sizes, "type": [0] * len(sizes)}
         path = Path(folder) / f"{self.name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -155,7 +155,7 @@ class Launch:
     def close_phase(self) -> None:
         """Look for races among the accesses since the last barrier."""
         log, self._logs = np.concatenate([_NO_LOG, *self._logs]), []
-        self._steps += 10_000
+        self._steps += 100_000 + 5_000 * len(self.cores)  # so that endless barriers end too
         for index, tensor in self.tensors.items():
             if tensor.written and self.block_dim > 1:
                 for fault in coverage.races(

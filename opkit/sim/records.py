@@ -43,9 +43,7 @@ Step = _codes(
 )  # fmt: skip
 
 # Why the interpreter came back.
-Status = _codes(
-    "Status", ("running", "done", "fault", "slice", "paused", "barrier", "print", "cube")
-)
+Status = _codes("Status", ("running", "done", "fault", "slice", "paused", "barrier", "print"))
 
 # What the interpreter can report; `diagnose` puts each into words.
 Issue = _codes(
@@ -115,6 +113,7 @@ CORE = _record(
     # addresses of tables, and their lengths
     "code words origins places place_count queues queue_count times events event_limit "
     "log log_length accesses flags reports scratch cube_scratch "
+    "address cube "  # of this record, and of the compiled cube unit
     # the chip and the launch
     "saturates sums_in_order entry clears_shadow last_block stops_at_event_limit "
     # progress

@@ -291,7 +291,7 @@ class Oracle:
         dst, ((a, bad_a), (b, bad_b)) = operands["dst"], (sources[0], sources[-1])
         bad = bad_a | bad_b
         if name.startswith("vcmp"):
-            holds = getattr(operator, name[-2:])(a, b)
+            holds = getattr(operator, name[-2:])(a, b) & ~bad
             for byte in range(16):
                 mine = on // 8 == byte
                 if byte <= on.max() // 8:

@@ -32,6 +32,7 @@ from opkit.sim.machine.native import (  # fmt: skip
     move_bytes,
     operand,
     place_at,
+    prefetch,
 )
 from opkit.sim.machine.pipes import S, record, settle
 from opkit.sim.records import Access, Form, Issue, Scope, Type
@@ -138,6 +139,9 @@ def move(core: Core, ins: Instruction) -> int:
         count, length, dst_run = 1, count * length, count * length
     source = place_at(src.place, 0)
     for burst in range(count):
+        # The processor's own prefetcher does not follow long strides.
+        for line in range(0, min(length, 512), 64):
+            prefetch(src.address + (burst + 4) * src_pitch + line)
         to = dst.offset + burst * dst_pitch
         transfer(core, ins, to + left, source, src.offset + burst * src_pitch, length)
         if dst_run > length:

@@ -29,7 +29,7 @@ from opkit.sim.machine.native import (  # fmt: skip
     u16,
 )
 from opkit.sim.machine.pipes import retire
-from opkit.sim.records import CHUNK, Form, Name, Scope, Status, Type
+from opkit.sim.records import CHUNK, Form, Name, Scope, Type
 
 FRACTAL = 512  # bytes
 # Offsets in the cube's scratch space: a staging buffer with its record and shadow, then rows.
@@ -299,11 +299,10 @@ def _drain(core: Core, ins: Instruction) -> int:
 
 @jit
 def run(address: int) -> None:
-    """Carry out the instruction that the interpreter stopped at."""
+    """The interpreter calls this, through its address, for the instruction that it has reached."""
     core = core_at(address, 0)
     ins = instruction_at(core.instruction, 0)
-    core.status = Status.RUNNING
-    core.steps += 512
+    core.steps += 128
     if ins.form == Form.PRODUCT:
         cycles = _product(core, ins)
     elif ins.form == Form.LOAD2D:

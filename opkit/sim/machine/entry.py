@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+import threading
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +12,7 @@ import numba
 from numba.extending import intrinsic
 
 _PARTS = {"interpreter": "the simulator", "cube": "the simulator's cube unit"}
+_lock = threading.Lock()
 
 
 @cache
@@ -44,13 +45,20 @@ def _enter(typing: Any, key: Any, address: Any) -> Any:
     return numba.void(key, numba.int64), generate
 
 
+def compiled(part: str) -> Any:
+    """A part's `run`, which takes a core's address. The cube's is called through its `.address`."""
+    with _lock:  # or two threads would each compile one, and one of them would be freed in use
+        return _compile(part)
+
+
 @cache
-def compiled(part: str) -> Callable[[int], None]:
-    """The function that runs a core, given its address. It releases the interpreter lock."""
+def _compile(part: str) -> Any:
     key = f"{part} {_stamp()}"  # numba keys its cache on what a function closes over
 
     def run(address: int) -> None:
         _enter(key, address)
 
     run.__qualname__ = part  # a cache index for each part, so that processes do not collide
+    if part == "cube":
+        return numba.cfunc("void(int64)", cache=True, _nrt=False)(run)
     return numba.njit("void(int64)", cache=True, nogil=True, _nrt=False)(run)

@@ -13,6 +13,7 @@ from opkit.sim.machine.memory import ALL_BYTES, allocate, fail, report
 from opkit.sim.machine.native import (  # fmt: skip
     Core,
     bits_of,
+    call,
     core_at,
     flag_at,
     float_of,
@@ -105,7 +106,8 @@ def _issue(core: Core, word: int) -> None:
     elif form == Form.FLAG:
         flag(core, ins)
     elif ins.operands:
-        core.instruction, core.status = core.words + 8 * word, Status.CUBE
+        core.instruction = core.words + 8 * word
+        call(core.cube, core.address)
     else:
         if form == Form.ATOMIC:
             core.atomic = ins.result if ins.mode else -1

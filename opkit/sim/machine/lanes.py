@@ -127,10 +127,12 @@ def float_operation(name: int, n: int, target: int, src0: int, src1: int, dst: i
     elif name == Name.VABS:
         for i in range(n):
             out[i] = abs(a[i])
-    elif name == Name.VEXP or name == Name.VEC_EXPM1_HIGH_PRECI:
-        less = 0.0 if name == Name.VEXP else 1.0
+    elif name == Name.VEXP:
         for i in range(n):
-            out[i] = maths.exp(a[i]) - less
+            out[i] = maths.exp(a[i])
+    elif name == Name.VEC_EXPM1_HIGH_PRECI:
+        for i in range(n):
+            out[i] = math.expm1(np.float64(a[i]))
     elif name == Name.VLN or name == Name.VEC_LN_HIGH_PRECI:
         for i in range(n):
             out[i] = maths.ln(a[i])

@@ -30,7 +30,7 @@ SINGLE_MAX = float(np.finfo(np.float32).max)
 _SIZES = sum(size << 4 * i for i, size in enumerate(SIZES.values()))  # four bits for each Type
 _LN2 = math.log(2)
 _ROUNDER = 1.5 * 2**52  # adding it leaves the nearest integer in a float64's low bits
-_EXP_TERMS = tuple(1 / math.factorial(k) for k in range(10, -1, -1))
+_EXP_TERMS = tuple(1 / math.factorial(k) for k in (10, 11, 8, 9, 6, 7, 4, 5, 2, 3, 0, 1))
 _LN_TERMS = tuple(2 / k for k in range(17, 0, -2))
 _SQRT_HALF = 0x3FE6A09E667F3BCD
 
@@ -41,10 +41,12 @@ def exp(x: float) -> float:
     x = -110.0 if x < -110.0 else 90.0 if x > 90.0 else x
     shifted = multiply_add(x, 1 / _LN2, _ROUNDER)
     rest = multiply_add(shifted - _ROUNDER, -_LN2, x)
-    total = _EXP_TERMS[0]
-    for k in range(1, len(_EXP_TERMS)):
-        total = multiply_add(total, rest, _EXP_TERMS[k])
-    return total * float_of((bits_of(shifted) + 1023) << 52)
+    # The even and the odd terms are two short chains, which the processor runs side by side.
+    square, even, odd = rest * rest, _EXP_TERMS[0], _EXP_TERMS[1]
+    for k in range(2, len(_EXP_TERMS), 2):
+        even = multiply_add(even, square, _EXP_TERMS[k])
+        odd = multiply_add(odd, square, _EXP_TERMS[k + 1])
+    return multiply_add(odd, rest, even) * float_of((bits_of(shifted) + 1023) << 52)
 
 
 @inline
@@ -70,7 +72,7 @@ def _middle(x: float, bits: int) -> float:
 
 @inline
 def _eight_bits(x: float) -> float:
-    return float_of((bits_of(x) + (1 << 43)) & (-1 << 44))
+    return float_of((bits_of(x) + (1 << 43)) & (-1 << 44)) if x == x else x
 
 
 @inline

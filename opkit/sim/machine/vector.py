@@ -96,15 +96,14 @@ def _pack_bits(core: Core, ins: Instruction, first: int, n: int, tainted: bool) 
         bits = active(core, 8 * byte & ins.lanes - 1, min(8, n - 8 * byte))
         # The multiplication gathers the low bits of eight bytes into the top one.
         eight = i64(core.scratch + RESULT, count)[byte] & 0x0101010101010101
+        origin = 0
+        for i in range(8 if tainted else 0):
+            if bits >> i & 1 and origins[8 * byte + i]:
+                origin = origins[8 * byte + i]
+                bits ^= 1 << i  # an undefined lane gives 0, whatever the memory happened to hold
         u8(place.address + start, count)[byte] = eight * 0x0102040810204080 >> 56 & bits
-        if tainted and bits:
-            known, origin = False, 0
-            for i in range(8):
-                if bits >> i & 1:
-                    origin = origins[8 * byte + i]
-                    known |= origin == 0
-            if not known:
-                mark(place, start + byte, 1, origin)
+        if not bits:
+            mark(place, start + byte, 1, origin)
 
 
 @jit
