@@ -70,7 +70,8 @@ LAB = Lab(
                 if "vln" in trial.kernel.instructions
                 else None
             ),
-            hint="One tensor may be both operands of a call. Take the dtype from `x`.",
+            hint="Hand `square_compute` the placeholder, not the dict `x`. That one tensor is both "
+            "operands of the call: `y` only describes the output.",
         ),
         KernelExercise(
             "checked_square",
@@ -105,7 +106,7 @@ LAB = Lab(
                 "That is the square of the sum.": lambda a, b: (a + b) ** 2,
             },
             hint="Each input needs a placeholder of its own, and `tensor_list` needs both, before "
-            "the result.",
+            "the result. Before that, check the dtype and compare the two shapes and dtypes.",
         ),
     ],
 )

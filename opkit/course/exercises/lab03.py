@@ -60,7 +60,12 @@ LAB = Lab(
             cases=[case(shape, values=(1, 9)) for shape in SHAPES] + [case(50, values=(-9, -1))],
             tolerance=0.01,
             rules=[rules.uses("vexp", "vrec", why="Get e^-x as the reciprocal of e^x.")],
-            lookalikes=NOT_SINH,
+            lookalikes={
+                **NOT_SINH,
+                "That subtracts 1 / x. Take the reciprocal of e^x, not of x.": lambda x: (
+                    (np.exp(x) - 1 / x) / 2
+                ),
+            },
             hint="Keep the result of `dsl.vexp` in a variable: you need it twice.",
         ),
         KernelExercise(
@@ -82,7 +87,8 @@ LAB = Lab(
             },
             partial=False,
             hint="Print each intermediate for x = 1, and compare it with what the formula gives. "
-            "Repair the first that differs, then look again.",
+            "Repair the first that differs, then look again. Take the prints out for the "
+            "check.",
         ),
         KernelExercise(
             "sinh",

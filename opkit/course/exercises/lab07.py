@@ -16,6 +16,9 @@ def mask_cause(trial: Trial) -> str | None:
         return f"Elements past the first {count:,} were changed. Mask their lanes off."
     if np.array_equal(y[:count], 2 * x[:count]):
         return None
+    done = count - count % 128
+    if done and np.array_equal(y[done:count], 2 * y[: count - done]):
+        return f"The tail is read from element 0. Its source, too, starts at element {done:,}."
     if (y[:count] == 4 * x[:count])[x[:count] != 0].any():
         return "Some elements were doubled twice. The tail starts where the full repeats end."
     if ((y == x) | (y == 2 * x)).all():
@@ -99,8 +102,8 @@ LAB = Lab(
             diagnose=gap_cause,
             elementwise=False,
             rules=[runs_at_most(2, "Make each row one burst of a single data_move.")],
-            hint="One burst for each row, starting from `x_gm[start]`. Between two bursts lie "
-            "`columns - width` elements that you do not want.",
+            hint="One burst for each row, starting from `x_gm[start]`. The stride is only the gap "
+            "between two bursts: `columns - width` elements, counted in blocks.",
         ),
         KernelExercise(
             "tik_bias",

@@ -6,9 +6,11 @@ from opkit.chips import BLOCK
 from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
 from opkit.course.exercises._tik import touches_memory
 from opkit.ir import nodes
+from opkit.ir.expr import Const
 from opkit.tiling.plan import ceil_div
 
 CORES = 8
+ALL_CORES = 48
 MOST_INSTRUCTIONS = 30
 SOFTPLUS_BUDGET = 3600
 
@@ -69,6 +71,22 @@ def a_core_for_each_row(trial: Trial) -> None:
             "for each row, and make each stop at its row's end.",
             "too few cores",
         )
+
+
+def within_budget(trial: Trial) -> None:
+    """The cycle budget, and which of the lab's three levers is still to be pulled."""
+    try:
+        rules.cycles(SOFTPLUS_BUDGET)(trial)
+    except Wrong as wrong:
+        # A buffer with two copies has an address that changes with the turn of the loop.
+        buffers = [s for s in nodes.walk(trial.kernel.program.body) if isinstance(s, nodes.Alloc)]
+        if trial.cores < ALL_CORES:
+            lever = f"The work is on {trial.cores} of {ALL_CORES} cores."
+        elif all(isinstance(buffer.address, Const) for buffer in buffers):
+            lever = "No buffer is doubled. Declare them inside a loop that has thread_num=2."
+        else:
+            lever = "All cores work, with double buffers. Try another tile length."
+        raise Wrong(f"{wrong} {lever}", wrong.kind, wrong.picture) from None
 
 
 def place_cause(trial: Trial) -> str | None:
@@ -148,10 +166,10 @@ LAB = Lab(
             reference=lambda x: np.log1p(np.exp(x)),
             cases=[case(48 * 2**15, values=(0, 8))],
             tolerance=3e-3,
-            rules=[rules.cycles(SOFTPLUS_BUDGET)],
+            rules=[within_budget],
             partial=False,
-            hint="Use all 48 cores and `thread_num=2`. Then try tiles from 1024 up: small ones pay "
-            "a copy's latency too often, and a few huge ones leave nothing to overlap.",
+            hint="Use all 48 cores, and `thread_num=2` with the buffers inside its loop. Then try "
+            "powers of two as the tile: small ones pay for the start of a copy too often.",
         ),
     ],
 )

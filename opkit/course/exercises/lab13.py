@@ -154,7 +154,8 @@ LAB = Lab(
                 rules.uses("mmad", why="Multiply on the cube."),
             ],
             hint="Row `i` of A's fractals is at positions `i`, `i + m1`, `i + 2 * m1`, ... of L1, "
-            "and goes to `a_l0[i * k1 * 256]`. W is in the right order already.",
+            "and goes to `a_l0[i * k1 * 256]`. W is in the right order already. `fixpipe` takes "
+            "`n1` panels, and each of a panel's `m` rows is two blocks.",
         ),
         KernelExercise(
             "pointwise_conv",
@@ -178,7 +179,8 @@ LAB = Lab(
                 ),
             },
             hint="Slice `s` starts at `x_gm[image, s * 8, 0, 0, 0]` and at `w_gm[s * 8, 0, 0, 0]`, "
-            "and both are contiguous. Only the first matmul has `init_l1out=True`.",
+            "and both are contiguous. Each matmul has a `k` of 128, and only the first has "
+            "`init_l1out=True`. The sums go to `y_gm[image, 0, 0, 0, 0]`.",
         ),
     ],
 )

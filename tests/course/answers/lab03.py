@@ -8,6 +8,7 @@ ATTEMPTS = {
         wrong("That is cosh", "vsub", "vadd"),
         wrong("halving is missing", "dsl.vmuls(difference, 0.5)", "difference"),
         wrong("wrong way round", "(rising, falling)", "(falling, rising)"),
+        wrong("not of x", "dsl.vrec(rising)", "dsl.vrec(x)"),
         wrong("has no vrec", "dsl.vrec(rising)", "dsl.vexp(dsl.vmuls(x, -1.0))"),
         right(write="e = dsl.vexp(x)\nreturn dsl.vmuls(dsl.vsub(dsl.vrec(e), e), -0.5)"),
     ],

@@ -62,9 +62,19 @@ ATTEMPTS = {
         ),
     ],
     "tiled_budget": [
-        wrong("the budget is", "48, 8192", "32, 8192"),
-        wrong("the budget is", "48, 8192", "48, 2048"),
-        wrong("the budget is", ", thread_num=2", ""),
+        wrong("the budget is.*on 32 of 48 cores", "48, 8192", "32, 8192"),
+        wrong("the budget is.*another tile length", "48, 8192", "48, 2048"),
+        wrong("the budget is.*No buffer is doubled", ", thread_num=2", ""),
+        wrong(
+            "the budget is.*No buffer is doubled",
+            write="""
+            tile, share = 8192, length // 48
+            with t.for_range(0, 48, block_num=48) as core:
+                first = core * share
+                x_ub = t.Tensor("float16", (tile,), tik.scope_ubuf, "x_ub")
+                y_ub = t.Tensor("float16", (tile,), tik.scope_ubuf, "y_ub")
+                with t.for_range(0, share // tile, thread_num=2) as i:""",
+        ),
         wrong("never written", "48, 8192", "48, 6144"),
         right("48, 8192", "48, 4096"),
     ],
