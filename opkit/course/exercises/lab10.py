@@ -1,0 +1,252 @@
+"""Lab 10: the tiling struct, and one build for any length."""
+
+import struct
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from opkit.chips import BLOCK
+from opkit.course import Exercise, KernelExercise, Lab, Trial, Wrong, case, rules
+from opkit.course.exercises._asc import (
+    bind,
+    bytes_by_core,
+    double_buffered,
+    executed,
+    labelled,
+    shares_evenly,
+    through_queues,
+)
+from opkit.ir import nodes
+from opkit.testing import Case
+from opkit.tiling.plan import ceil_div
+
+UB_BYTES = 196_608
+BUFFERS = 6
+
+
+class RaggedExercise(KernelExercise):
+    """Names a count of elements given as bytes, which would otherwise show as undefined values."""
+
+    def _run(self, *arguments: Any) -> Trial:
+        trial = super()._run(*arguments)
+        z = trial.outputs[0]
+        if bytes_by_core(trial).sum() == z.size:
+            raise Wrong(
+                f"Only {z.size:,} of the output's {z.nbytes:,} bytes are written, one for each "
+                "element. DataCopyExtParams counts bytes, not elements.",
+                "elements for bytes",
+            )
+        return trial
+
+
+def add_case(length: int, dtype: str = "float16", **params: int) -> Case:
+    return labelled(case(length, length, dtype=dtype, **params))  # type: ignore[arg-type]
+
+
+def launch_even(case: Case, arrays: list[np.ndarray], tiling_type: Any, kernel: Any) -> Any:
+    cores, length, tiles = case.params["block_dim"], arrays[0].size, case.params["tile_num"]
+    tiling = tiling_type(block_dim=cores, total_length=length, tile_num=tiles)
+    launch = bind(kernel, cores, *arrays, tiling)
+    if tiling.to_bytes() != struct.pack("<3I", cores, length, tiles):
+        raise Wrong(
+            "The struct's bytes should be three uint32: block_dim, total_length and tile_num, in "
+            f"that order. Yours are {tiling.to_bytes().hex(' ', 4)}.",
+            "struct layout",
+        )
+    return launch
+
+
+def launch_ragged(case: Case, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 1, *arrays, arrays[0].size, case.params["tile_length"])
+
+
+def launch_any(case: Case, arrays: list[np.ndarray], make_tiling: Any, kernel: Any) -> Any:
+    tiling = make_tiling(arrays[0].size, arrays[0].itemsize, case.params["max_cores"], UB_BYTES)
+    if not hasattr(tiling, "block_dim"):
+        raise Wrong("make_tiling must return a struct with a field block_dim.", "no struct")
+    return bind(kernel, tiling.block_dim, *arrays, tiling)
+
+
+def copies_out(trial: Trial) -> int:
+    instructions = [s for s in executed(trial) if isinstance(s, nodes.Instr)]
+    return sum("dst" in s.operands and s.operands["dst"].scope == "GM" for s in instructions)
+
+
+def follows_the_tiling(trial: Trial) -> None:
+    params, made = trial.case.params, copies_out(trial)
+    if "tile_num" in params:
+        wanted = params["block_dim"] * params["tile_num"] * 2
+    else:
+        wanted = ceil_div(trial.outputs[0].size, params["tile_length"])
+    if made != wanted:
+        raise Wrong(
+            f"The values are right, but the kernel copies out {made:,} tiles where the tiling "
+            f"asks for {wanted:,}.",
+            "tiling ignored",
+            lambda viz: viz.tiling(trial.run),
+        )
+
+
+def stops_at_the_end(trial: Trial) -> None:
+    for note in trial.run.notes:
+        if note.kind == "tail-padding":
+            raise Wrong(
+                "The values are right, but a copy runs past the end of a tensor, into its "
+                f"padding. Copy the real elements only.\n    {note.line}: {note.line.text}",
+                "past the end",
+                lambda viz: viz.tiling(trial.run),
+            )
+
+
+def a_build_for_each_dtype(trial: Trial) -> None:
+    if trial.builds > 2:
+        raise Wrong(
+            f"Your answer compiled {trial.builds} different kernels for 2 dtypes, so a size is "
+            "still fixed in it. Pass sizes in at run time, not as ConstExpr or as globals.",
+            "several builds",
+        )
+
+
+def launches_what_it_needs(trial: Trial) -> None:
+    allowed, idle = trial.case.params["max_cores"], np.count_nonzero(bytes_by_core(trial) == 0)
+    if trial.cores > allowed:
+        raise Wrong(f"block_dim is {trial.cores}, but max_cores is {allowed}.", "too many cores")
+    if idle:
+        cause = f"The values are right, but {idle} of the {trial.cores} cores launched get no work."
+        raise Wrong(cause, "idle cores")
+
+
+class Shares(msgspec.Struct):
+    block_dim: int
+    total_length: int
+    small_share: int
+    big_cores: int
+    tile_length: int
+
+
+def ask_shares(question: tuple[int, ...], plan_shares: Any) -> dict[str, int]:
+    tiling = plan_shares(*question)
+    if tiling is None:
+        raise Wrong("plan_shares returned nothing. Return a ShareTiling.", "no struct")
+    return {name: getattr(tiling, name) for name in Shares.__struct_fields__}
+
+
+def share_questions(rng: np.random.Generator) -> list[tuple[int, int, int, int]]:
+    fixed = [(256, 2, 4, 768), (660, 2, 4, 768), (1, 2, 8, 768), (40, 4, 8, 1000)]
+    lengths = rng.integers(10**5, 10**7, 2).tolist()
+    return [*fixed, (999, 4, 3, 1000), (lengths[0], 2, 48, UB_BYTES), (lengths[1], 4, 2, 253_952)]
+
+
+def judge_shares(question: tuple[int, ...], tiling: Shares, rng: np.random.Generator) -> None:
+    length, itemsize, max_cores, ub_bytes = question
+    unit, cores, tile = BLOCK // itemsize, tiling.block_dim, tiling.tile_length
+    blocks, dealt = ceil_div(length, unit), cores * tiling.small_share + tiling.big_cores * unit
+    longest = tiling.small_share + unit * bool(tiling.big_cores)
+    whole = f"not one or more whole blocks of {unit} elements"
+    mistakes = {
+        f"total_length is {tiling.total_length:,}, but the tensor has {length:,} elements.": (
+            tiling.total_length != length
+        ),
+        f"block_dim is {cores}, but with {blocks:,} block(s) and {max_cores} cores it should be "
+        "the smaller of the two.": cores != min(blocks, max_cores),
+        f"small_share is {tiling.small_share:,}, which is {whole}.": (
+            tiling.small_share % unit or tiling.small_share < 1
+        ),
+        f"big_cores is {tiling.big_cores}, but there are only {cores} cores.": (
+            tiling.big_cores > cores
+        ),
+        f"The shares hold {dealt:,} elements, so the last {length - dealt:,} are lost.": (
+            dealt < length
+        ),
+        f"The shares hold {dealt:,} elements, a block or more past the tensor's {length:,}.": (
+            dealt >= length + unit
+        ),
+        f"tile_length is {tile:,}, which is {whole}.": tile % unit or tile < 1,
+        f"{BUFFERS} buffers of {tile:,} elements need {BUFFERS * tile * itemsize:,} bytes, but "
+        f"the UB has {ub_bytes:,}.": BUFFERS * tile * itemsize > ub_bytes,
+        f"tile_length is {tile:,}, but longer tiles would fit the UB.": (
+            tile < longest and BUFFERS * (tile + unit) * itemsize <= ub_bytes
+        ),
+    }
+    for cause, made in mistakes.items():
+        if made:
+            raise Wrong(cause, "wrong tiling")
+
+
+LAB = Lab(
+    "10_dynamic_add",
+    "Dynamic-shape Add",
+    goal="Move the sizes into a tiling struct, so that one build serves any length",
+    exercises=[
+        KernelExercise(
+            "dynamic_struct",
+            "The tiling struct",
+            takes=("EvenTiling", "add_even"),
+            launch=launch_even,
+            reference=np.add,
+            cases=[
+                add_case(256, block_dim=1, tile_num=2),
+                add_case(1440, block_dim=3, tile_num=5),
+                add_case(16384, block_dim=8, tile_num=8),
+            ],
+            rules=[rules.one_build, shares_evenly, follows_the_tiling],
+            hint="A share is `total_length // block_dim`, and it starts at `asc.get_block_idx()` "
+            "shares. It is cut into `tile_num * BUFFER_NUM` tiles.",
+        ),
+        RaggedExercise(
+            "dynamic_tail",
+            "A tail, decided at run time",
+            takes="add_ragged",
+            launch=launch_ragged,
+            reference=np.add,
+            cases=[
+                add_case(length, tile_length=tile)
+                for length, tile in [(1, 16), (20, 128), (256, 128), (272, 128), (1029, 256)]
+            ],
+            rules=[rules.one_build, stops_at_the_end, follows_the_tiling, through_queues],
+            hint="A tile's count is the smaller of `self.tile_length` and what is left. "
+            "`DataCopyExtParams` wants that count in bytes, for all three copies.",
+        ),
+        Exercise(
+            "dynamic_shares",
+            "The tiling function",
+            takes="plan_shares",
+            cases=share_questions,
+            ask=ask_shares,
+            returns=Shares,
+            judge=judge_shares,
+            hint="Count in blocks, and turn them into elements last. `divmod(blocks, block_dim)` "
+            "gives a small core's blocks and the number of big cores.",
+        ),
+        RaggedExercise(
+            "dynamic_add",
+            "One build for any length",
+            takes=("make_tiling", "add_any"),
+            launch=launch_any,
+            reference=np.add,
+            cases=[
+                add_case(1, max_cores=8),
+                add_case(17, "float32", max_cores=8),
+                add_case(256, max_cores=4),
+                add_case(660, max_cores=4),
+                add_case(1029, max_cores=48),
+                add_case(4099, "float32", max_cores=7),
+                add_case(70_001, "float32", max_cores=2, budget=8100),
+                add_case(200_003, max_cores=3, budget=8100),
+            ],
+            rules=[
+                a_build_for_each_dtype,
+                launches_what_it_needs,
+                shares_evenly,
+                stops_at_the_end,
+                through_queues,
+                double_buffered,
+                rules.cycles(lambda case: case.params.get("budget", 10**6)),
+            ],
+            points=2,
+            hint="Before core `i` come `i` small shares, and one more block for each big core "
+            "among them: `min(i, big_cores)`. Cut the share off at `total_length - first`.",
+        ),
+    ],
+)

@@ -1,0 +1,48 @@
+from tests.course.attempts import right, wrong
+
+PADDED = "asc.data_copy_pad(dst, src, params)"
+LARGEST_TILE = "ub_bytes // 32 // (3 * BUFFER_NUM) * unit"
+BIG_BEFORE = "min(core, plan.big_cores)"
+SHARES_ROUNDED_UP = """\
+share = asc.ceildiv(length * itemsize, 32 * max_cores) * 32 // itemsize
+return ShareTiling(asc.ceildiv(length, share), length, share, 0, 16384 // itemsize)"""
+
+ATTEMPTS = {
+    "dynamic_struct": [
+        wrong("2 tiles where the tiling asks for 4", " // BUFFER_NUM", ""),
+        wrong("three uint32", "num = asc.Field(asc.uint32)", "num = asc.Field(asc.uint64)"),
+        wrong("never written", "asc.get_block_idx() * share", "0"),
+        wrong("never written", "// plan.block_dim", "// 8", "// plan.tile_num // BUFFER_NUM", ""),
+        right("plan.block_dim", "asc.get_block_num()"),
+    ],
+    "dynamic_tail": [
+        wrong("past the end", PADDED, "asc.data_copy(dst, src, asc.ceildiv(count, 16) * 16)"),
+        wrong("data_copy moves only 0 of these 1", PADDED, "asc.data_copy(dst, src, count)"),
+        wrong("out-of-bounds|past the end", "self.length - start", "self.length"),
+        wrong("counts bytes", "count * self.dtype.sizeof()", "count"),
+        wrong("different kernels", "z, length, tile", "z, length: asc.ConstExpr[int], tile"),
+        right(
+            "min(self.tile_length, self.length - start)",
+            "self.tile_length if start + self.tile_length < self.length else self.length - start",
+        ),
+    ],
+    "dynamic_shares": [
+        wrong("the last 4 are lost", "asc.ceildiv(length, unit)", "length // unit"),
+        wrong("smaller of the two", "min(max_cores, blocks)", "max_cores"),
+        wrong("small_share is 4, which is not", "each * unit", "each"),
+        wrong("need 1,536 bytes, but the UB has 768", "(3 * BUFFER_NUM)", "3"),
+        wrong("tile_length is 41", LARGEST_TILE, "ub_bytes // 6 // itemsize"),
+        wrong("longer tiles would fit", LARGEST_TILE, "unit"),
+        right(LARGEST_TILE, f"min({LARGEST_TILE}, (each + 1) * unit)"),
+    ],
+    "dynamic_add": [
+        wrong("never written", BIG_BEFORE, "0"),
+        wrong("out-of-bounds|never written|bad-parameter", BIG_BEFORE, "core"),
+        wrong("out-of-bounds", "min(share, plan.total_length - first)", "share"),
+        wrong("7 of the 8 cores launched get no work", "min(max_cores, blocks)", "max_cores"),
+        wrong("one core writes 3 of the 3 blocks", "min(max_cores, blocks)", "1"),
+        wrong("the budget is", LARGEST_TILE, "128"),
+        wrong("capacity", "(3 * BUFFER_NUM)", "3"),
+        right(write=SHARES_ROUNDED_UP),
+    ],
+}
