@@ -1,0 +1,110 @@
+"""Lab 12: kernels that are right and slow, and the budgets that they must meet."""
+
+from typing import Any
+
+import numpy as np
+
+from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
+from opkit.course.exercises._asc import bind, labelled
+from opkit.testing import Case
+from opkit.tiling import Plan
+
+
+def on_one_core(case: Case, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 1, *arrays, arrays[0].size)
+
+
+def launch_tuned(case: Case, arrays: list[np.ndarray], kernel: Any, tune: Any) -> Any:
+    plan = tune(arrays[0].size, case.params["max_cores"], case.params["ub_bytes"])
+    if not isinstance(plan, Plan):
+        cause = f"tune must return a plan, such as a trial's `.plan`, not a {type(plan).__name__}."
+        raise Wrong(cause, "no plan")
+    return bind(kernel, plan.cores, *arrays, plan.length, plan.tile_length, plan.buffer_num)
+
+
+def within_budget(trial: Trial) -> None:
+    """As rules.cycles, with the next thing that the profile shows."""
+    try:
+        rules.cycles(trial.case.params["budget"])(trial)
+    except Wrong as wrong:
+        profile = trial.run.profile
+        busiest = f"The busiest pipe is {profile.bound}, at {profile.pipes[profile.bound]:.0%}."
+        raise Wrong(f"{wrong} {busiest}", wrong.kind, wrong.picture) from None
+
+
+def within_limits(trial: Trial) -> None:
+    cores, room = trial.case.params["max_cores"], trial.case.params["ub_bytes"]
+    if trial.cores > cores:
+        raise Wrong(
+            f"The plan has {trial.cores} cores, but max_cores is {cores}.", "too many cores"
+        )
+    if (used := trial.run.profile.memory["UB"]) > room:
+        raise Wrong(f"The plan takes {used:,} bytes, but ub_bytes is {room:,}.", "too much UB")
+
+
+def tuning_case(length: int, **params: Any) -> Case:
+    return labelled(case(length, values=(0, 8), **params))
+
+
+LAB = Lab(
+    "12_profiling",
+    "Profiling",
+    goal="Read a profile, find the bound pipe, double-buffer, and search for the best tiling",
+    exercises=[
+        KernelExercise(
+            "profile_bound",
+            "Find the bound pipe",
+            takes="hard_gate",
+            launch=on_one_core,
+            reference=lambda x: np.clip(x / 4 + 0.5, 0, 1) * x,
+            cases=[case(2**15, dtype="float32", edges=(-2, 0, 2), budget=4800)],
+            rules=[within_budget],
+            partial=False,
+            hint="The S pipe handles one element at a time. `np.clip(t, 0, 1)` is `asc.maxs` "
+            "with 0, and then `asc.mins` with 1.",
+        ),
+        KernelExercise(
+            "profile_overlap",
+            "Double buffering",
+            takes="wavelet",
+            launch=on_one_core,
+            reference=lambda x: x * np.exp(-x * x),
+            cases=[case(2**19, values=(-1.9, 1.9), budget=44_000)],
+            tolerance=4e-3,
+            rules=[within_budget],
+            partial=False,
+            hint="Both queues need two buffers. All four must fit in 196,608 bytes, and a tile "
+            "must still divide the length.",
+        ),
+        KernelExercise(
+            "profile_vector",
+            "Cheaper arithmetic",
+            takes="series",
+            launch=on_one_core,
+            reference=lambda x: 1 + x + x**2 / 2 + x**3 / 6 + x**4 / 24,
+            cases=[case(2**17, dtype="float32", values=(0, 2), edges=(0,), budget=27_000)],
+            lookalikes={"That is the exponential itself. The goal is the polynomial.": np.exp},
+            rules=[within_budget],
+            partial=False,
+            hint="Work from the inside of the nested form: `muls` by 1/24, `adds` 1/6, `mul` by "
+            "x, `adds` 1/2, and so on. It takes eight instructions, and no scratch.",
+        ),
+        KernelExercise(
+            "profile_search",
+            "Search for the tiling",
+            takes=("softplus", "tune"),
+            launch=launch_tuned,
+            reference=lambda x: np.log1p(np.exp(x)),
+            cases=[
+                tuning_case(2**15, max_cores=1, ub_bytes=196_608, budget=3650),
+                tuning_case(3 * 2**14, max_cores=2, ub_bytes=6144, budget=7250),
+                tuning_case(3 * 2**16, max_cores=3, ub_bytes=196_608, budget=6300),
+            ],
+            tolerance=3e-3,
+            rules=[within_limits, within_budget],
+            partial=False,
+            hint="Your `launch(plan)` must use the plan's `cores`, `tile_length` and `buffer_num`. "
+            "Pass on both limits, and count this kernel's buffers for `tensors`.",
+        ),
+    ],
+)
