@@ -28,7 +28,10 @@ def out_of_bounds(who: str, buffer: Buffer, dtype: str, start: int, stop: int, s
     held = f"{size // SIZES[dtype]:,} {dtype} elements ({size:,} bytes)"
     repair = "Check the offset, and how far the length, repeats and strides reach from it."
     if start >= 0 and buffer.scope == "GM":
-        repair = "Check the offset and the length; the last tile is often shorter than the rest."
+        repair = (
+            "Check the offset, the length (a last tile is often shorter than the rest) and any "
+            "stride, which in a copy is the gap between bursts."
+        )
     return (
         f"{who} touches {elements(start, stop, dtype)} of {buffer.name!r} in {buffer.scope}, "
         f"which holds {held}. {repair}"

@@ -81,7 +81,18 @@ class Core:
             (Pipe[q.producer], Pipe[q.consumer], q.depth, q.first, q.count, 0, 0)
             for q in queues[known:]
         ]
+        self._link()
         self.state["place_count"], self.state["queue_count"] = len(buffers), len(queues)
+
+    def _link(self) -> None:
+        """This is where numba is first imported, and where a first run waits for the compiler."""
+        from opkit.sim.machine.entry import compiled
+
+        self._interpreter = compiled("interpreter")
+        if self.assembler.needs_cube and not self.state["cube"]:
+            scratch = memory.allocate(records.CUBE_SCRATCH, np.uint8, zeroed=False)
+            self.attach("cube_scratch", scratch)
+            self.state["cube"] = compiled("cube").address
 
     @staticmethod
     def _place(place: Any, tensor: Tensor) -> None:
@@ -108,17 +119,10 @@ class Core:
 
     def advance(self, steps_left: int) -> int:
         """Run for at most one slice. Returns the Status."""
-        from opkit.sim.machine.entry import compiled
-
         state = self.state
-        if self.assembler.needs_cube and not state["cube"]:
-            self.attach(
-                "cube_scratch", memory.allocate(records.CUBE_SCRATCH, np.uint8, zeroed=False)
-            )
-            state["cube"] = compiled("cube").address
         state["status"] = Status.RUNNING
         state["pause_at"] = state["steps"] + min(SLICE, steps_left)
-        compiled("interpreter")(self._address)
+        self._interpreter(self._address)
         return state["status"]
 
     def take(self, table: str, length: str) -> np.ndarray:

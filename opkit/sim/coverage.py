@@ -121,9 +121,9 @@ def unwritten(
         f"{'the last ' * tail}{count:,} of {total:,} elements of the output {buffer.name!r} were "
         f"never written ({listed}). "
         + (
-            "The tiles do not reach the end: handle the tail that a division leaves over."
+            "Check the offset and length of the copy out, and the tail that a division leaves."
             if tail
-            else "Check each core's offset and each tile's length."
+            else "Check the offset, length and strides of each copy out."
         )
     )
     nearest = writes[np.argmin(np.abs(writes["stop"] - missed[0, 0]))]
