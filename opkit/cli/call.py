@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opkit import chips
 from opkit.cli.st import shape
 from opkit.errors import OpkitError
 
@@ -14,10 +13,16 @@ def pair(text: str) -> tuple[str, str]:
     return name, value
 
 
+def npz(path: str) -> str:
+    if not path.endswith(".npz"):  # NumPy would silently write to another name
+        raise argparse.ArgumentTypeError(f"{path} must end in .npz")
+    return path
+
+
 def add_commands(commands: Any) -> None:
     def add(name: str, about: str, function: Callable[[argparse.Namespace], int]) -> Any:
         parser = commands.add_parser(name, help=about)
-        parser.add_argument("-soc", "--soc", default=chips.current().name)
+        parser.add_argument("-soc", "--soc", help="the chip (default Ascend910B1)")
         parser.add_argument(
             "--load", action="append", default=[], metavar="PATH",
             help="a project, an install path or a Python file with operators and plug-ins",
@@ -27,28 +32,28 @@ def add_commands(commands: Any) -> None:
 
     parser = add("call", "call an operator by type on .npy files", _call)
     parser.add_argument("type")
-    parser.add_argument("inputs", nargs="*", metavar="FILE.npy")
+    parser.add_argument("inputs", nargs="+", metavar="FILE.npy")
     parser.add_argument("--attr", type=pair, action="append", default=[], metavar="NAME=VALUE")
-    parser.add_argument("-out", "--output", help="an .npz file for the outputs")
+    parser.add_argument("-out", "--output", type=npz, help="an .npz file for the outputs")
 
     parser = add("model", "list an ONNX model's nodes that have no kernel, or run it", _model)
     parser.add_argument("model")
     parser.add_argument("inputs", nargs="*", type=pair, metavar="NAME=FILE.npy")
-    parser.add_argument("-out", "--output", help="an .npz file for the outputs")
+    parser.add_argument("-out", "--output", type=npz, help="an .npz file for the outputs")
 
     parser = add("gradcheck", "check a primitive's bprop against finite differences", _gradcheck)
     parser.add_argument("primitive", metavar="FILE.py[:CLASS]")
     parser.add_argument("--shape", type=shape, default=(4, 8), help="of every input")
     parser.add_argument("--dtype", choices=("float16", "float32"), default="float32")
-    parser.add_argument("--seed", type=int, default=0)
 
 
 def _with_operators(function: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
-    from opkit import compat, ops
+    from opkit import chips, compat, ops
     from opkit.ops.files import explain
+    from opkit.ops.names import find_chip
 
     compat.install()
-    with chips.using(args.soc):
+    with chips.using(find_chip(args.soc).name):
         for path in args.load:
             ops.load(path)
         try:
@@ -115,7 +120,9 @@ def _gradcheck(args: argparse.Namespace) -> int:
     from opkit.ops import PrimitiveWithInfer, check_gradient, find
     from opkit.ops.files import import_file, importing, split_function
     from opkit.ops.project import folders_around
+    from opkit.testing.cases import check_shapes
 
+    check_shapes([args.shape])
     path, name = split_function(args.primitive)
     folders = [path.parent, *folders_around(path)]
     classes = [
@@ -131,10 +138,10 @@ def _gradcheck(args: argparse.Namespace) -> int:
         )
     with importing(folders):
         primitive = classes[0]()
-        rng = np.random.default_rng(args.seed)
+        rng = np.random.default_rng(0)
         inputs = [
             rng.uniform(0.5, 2, args.shape).astype(args.dtype) for _ in find(primitive.name).inputs
         ]
-        check = check_gradient(primitive, *inputs, seed=args.seed)
+        check = check_gradient(primitive, *inputs)
     print(check)
     return 0 if check else 1

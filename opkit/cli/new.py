@@ -1,6 +1,7 @@
 """`opkit new`, with msopgen's flags."""
 
 import argparse
+import re
 from typing import Any
 
 from opkit.errors import OpkitError
@@ -21,8 +22,7 @@ def add_commands(commands: Any) -> None:
         help="ms gives MindSpore's layout; the plug-in is always for ONNX",
     )  # fmt: skip
     parser.add_argument("-c", "--compute_unit", help="such as ai_core-Ascend310")
-    parser.add_argument("-out", "--output", help="the project's folder (default: abc_def)")
-    parser.add_argument("-m", "--mode", choices=("0", "1"), help="1 adds to the project in -out")
+    parser.add_argument("-out", "--output", help="a new or existing project (default: abc_def)")
     parser.set_defaults(command=_new)
 
 
@@ -30,14 +30,16 @@ def _new(args: argparse.Namespace) -> int:
     from opkit import compat
     from opkit.ops import new_project
 
-    unit, _, soc = (args.compute_unit or "").lower().rpartition("-")
-    if "aicpu" in (unit, soc):
+    soc = re.sub(r"(?i)^(ai|vector)_core-", "", args.compute_unit or "")
+    if "," in soc:
+        raise OpkitError("Give -c one chip. Its definition serves the other chips too.")
+    if "aicpu" in soc.lower():
         raise OpkitError("opkit simulates only the AI Core. Use -c ai_core-SOC.")
     if str(args.input).endswith(".py"):
         compat.install()
     root = new_project(
         args.operator or args.type,
-        args.output or ("." if args.mode == "1" else None),
+        args.output,
         source=args.input,
         language=_LANGUAGES[args.language],
         sample=args.sample,

@@ -31,11 +31,12 @@ def run(args: argparse.Namespace) -> int:
     from opkit import compat
     from opkit.compat.platform import set_current_compile_soc_info
     from opkit.errors import Fault, OpkitError
+    from opkit.testing.targets import UT_NAMES
 
     source, file = args.file.read_bytes(), args.file.resolve()
     if args.soc:
         set_current_compile_soc_info(args.soc)
-    compat.install()
+    compat.install(extra=UT_NAMES)
     before = sys.argv, sys.path[:], sys.modules["__main__"]
     sys.argv = [str(args.file), *args.args]
     sys.modules["__main__"] = main = _as_main(file)

@@ -1,8 +1,6 @@
 """`opkit st create` and `opkit st run`, with msopst's flags."""
 
 import argparse
-import shlex
-import sys
 from typing import Any
 
 
@@ -30,7 +28,7 @@ def add_commands(commands: Any) -> None:
 
     run = steps.add_parser("run", help="run a case file")
     run.add_argument("-i", "--input", required=True, help="the case file")
-    run.add_argument("-soc", "--soc_version", "--soc", required=True, help="such as Ascend910B1")
+    run.add_argument("-soc", "--soc_version", "--soc", help="the chip (default Ascend910B1)")
     run.add_argument("-out", "--output", default=".", help="the folder to write to")
     run.add_argument("-c", "--case_name", default="all", help="names, separated by commas")
     run.add_argument("-d", "--device_id", help="accepted; there is one simulator")
@@ -71,6 +69,5 @@ def _run(args: argparse.Namespace) -> int:
         seed=args.seed,
         rule=args.rule,
         error_report=args.error_report == "true",
-        command=shlex.join(["opkit", *sys.argv[1:]]),
     )
     return 0 if report else 1

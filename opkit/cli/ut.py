@@ -7,7 +7,7 @@ from typing import Any
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("ut", help="run unit tests, with a coverage report")
     parser.add_argument("path", nargs="?", default=".", help="a test file, or a folder of them")
-    parser.add_argument("-soc", "--soc", "--soc_version", help="chips, separated by commas, or all")
+    parser.add_argument("-soc", "--soc", help="chips, separated by commas, or all")
     parser.add_argument("-c", "--case_name", help="names, separated by commas")
     parser.add_argument("-out", "--output", default="out/coverage", help="for the HTML report")
     parser.add_argument("--no-coverage", action="store_true", help="do not measure coverage")

@@ -4,11 +4,9 @@ from opkit.ops.definition import Operator
 from opkit.ops.gradient import check_gradient
 from opkit.ops.lookup import call, find, load
 from opkit.ops.mindspore import (
-    CustomRegOp,
     DataType,
     PrimitiveWithInfer,
     TBERegOp,
-    custom_info_register,
     op_info_register,
     prim_attr_register,
 )
@@ -20,8 +18,7 @@ from opkit.ops.registry import Plugin, register
 from opkit.ops.scaffold import new_project
 
 __all__ = [
-    "Attr", "CustomRegOp", "DataType", "Operator", "Plugin", "Port", "PrimitiveWithInfer",
-    "TBERegOp", "call", "check_gradient", "custom_info_register", "find", "install", "load",
-    "missing_nodes", "new_project", "op_info_register", "package", "prim_attr_register",
-    "read_operator", "register", "run_model",
+    "Attr", "DataType", "Operator", "Plugin", "Port", "PrimitiveWithInfer", "TBERegOp", "call",
+    "check_gradient", "find", "install", "load", "missing_nodes", "new_project",
+    "op_info_register", "package", "prim_attr_register", "read_operator", "register", "run_model",
 ]  # fmt: skip

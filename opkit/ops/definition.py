@@ -7,32 +7,19 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opkit import chips
 from opkit.errors import OpkitError, suggest
 from opkit.ops import names
-from opkit.ops.entry import build_entry, call_with_attrs, describe, is_asc, output_buffers
+from opkit.ops.entry import Launch, build_entry, call_with_attrs, describe, is_asc, output_buffers
 from opkit.ops.files import at, importing
 from opkit.ops.ports import Attr, Port, as_list, each, flatten
 
 if TYPE_CHECKING:
     from opkit.sim import Kernel, Run
-
-
-class Launch(NamedTuple):
-    """A built kernel with its arguments. `outputs` are the arrays that hold the results after."""
-
-    kernel: "Kernel"
-    inputs: Sequence[Any]
-    out: Sequence[np.ndarray]
-    block_dim: int | None
-    outputs: Sequence[np.ndarray]
-
-    def run(self) -> "Run":
-        return self.kernel.run(*self.inputs, out=self.out, block_dim=self.block_dim)
 
 
 @dataclass(repr=False)
@@ -60,7 +47,7 @@ class Operator:
         self.type = names.identifier(self.type, "an operator type")
         self.file = names.identifier(self.file or names.snake_case(self.type), "a module's name")
         self.function = names.identifier(self.function or self.file, "a function's name")
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[tuple[Any, str], Kernel] = {}
         for group, kind in ((self.inputs, Port), (self.outputs, Port), (self.attrs, Attr)):
             if not all(isinstance(item, kind) for item in group):
                 raise OpkitError(f"{self.type}: {group!r} should be a list of {kind.__name__}.")
@@ -194,7 +181,10 @@ class Operator:
         if callable(found) and getattr(self.entry, "__name__", "") != self.function:
             return found
         if self.entry is None:
-            raise OpkitError(f"{self.type} has a definition but no kernel. Give it an `entry`.")
+            raise OpkitError(
+                f"{self.type} has a definition but no kernel. Give it an `entry` or, in a project, "
+                f"the file tbe/impl/{self.file}.py."
+            )
         return self.entry
 
     def build(self, tensors: Sequence[Any], attrs: Mapping[str, Any]) -> "Kernel":
@@ -217,17 +207,15 @@ class Operator:
                 f"the kernel's last arguments: `return cores, tiling`. It gave {plan!r}."
             )
         cores, *extra = plan
-        wanted = [(item["shape"], item["dtype"]) for item in flatten(tensors[len(self.inputs) :])]
+        results = flatten(tensors[len(self.inputs) :])
+        wanted = [(tuple(item["shape"]), item["dtype"]) for item in results]
         if kernel is not None:
             out = output_buffers(kernel, wanted)
             # The vendor's rule: an output with an input's name updates that input in place.
             named = {port.name: array for port, array in zip(self.inputs, arrays, strict=False)}
             for k, port in enumerate(self.outputs):
                 same = named.get(port.name)
-                if isinstance(same, np.ndarray) and (same.shape, same.dtype) == (
-                    out[k].shape,
-                    out[k].dtype,
-                ):
+                if isinstance(same, np.ndarray) and (same.shape, same.dtype.name) == wanted[k]:
                     out[k] = same
             return Launch(kernel, [*flatten(arrays), *extra], out, cores, out)
         if cores is None:
@@ -260,7 +248,7 @@ class Operator:
         outputs = self.infer(tensors, values)
         if is_asc(self.implementation):  # it keeps its own builds
             return self.bind(arrays, [*tensors, *outputs], values)
-        key = repr((chips.current().name, id(self.implementation), tensors, outputs, values))
+        key = self.implementation, repr((chips.current().name, tensors, outputs, values))
         if key not in self._kernels:
             with tempfile.TemporaryDirectory() as folder, capture(folder):
                 self._kernels[key] = self.build([*tensors, *outputs], values)

@@ -3,14 +3,35 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from opkit.errors import OpkitError
 
 if TYPE_CHECKING:
-    from opkit.sim import Kernel
+    from opkit.sim import Kernel, Run
+
+
+class Launch(NamedTuple):
+    """A built kernel with its arguments. `outputs` are the arrays that hold the results after."""
+
+    kernel: "Kernel"
+    inputs: Sequence[Any]
+    out: Sequence[np.ndarray]
+    block_dim: int | None
+    outputs: Sequence[np.ndarray]
+
+    def run(self) -> "Run":
+        in_place = any(array is given for array in self.out for given in self.inputs)
+        if in_place or any(-1 in (output.shape or ()) for output in self.kernel.outputs):
+            return self.kernel.run(*self.inputs, out=self.out, block_dim=self.block_dim)
+        # Only in outputs of its own does the simulator notice a read before the first write.
+        run = self.kernel.run(*self.inputs, block_dim=self.block_dim)
+        for array, result in zip(self.out, run.outputs, strict=True):
+            array[...] = result.reshape(array.shape)
+        run.outputs = tuple(self.out)
+        return run
 
 
 def build_entry(
@@ -70,7 +91,7 @@ def describe(shape: Sequence[int], dtype: str, layout: str = "ND") -> dict[str, 
 
 def is_asc(entry: Any) -> bool:
     """An asc kernel is launched as `kernel[cores](...)`."""
-    return hasattr(entry, "__getitem__")
+    return hasattr(entry, "__getitem__") and hasattr(entry, "__wrapped__")
 
 
 def call_with_attrs(

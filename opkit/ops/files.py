@@ -1,7 +1,6 @@
 """Reading and importing users' files, with errors that give the file, the place and the cause."""
 
 import importlib
-import importlib.util
 import json
 import linecache
 import os
@@ -77,7 +76,11 @@ def explain(error: BaseException) -> str:
     if isinstance(error, Fault):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    own = [
+        frame
+        for frame in frames
+        if not frame.filename.startswith(_LIBRARIES) and not frame.filename.endswith(".pyx")
+    ]
     where = f" ({Line(own[-1].filename, own[-1].lineno or 0)})" if own else ""
     if isinstance(error, OpkitError):
         return f"{error}{where}"

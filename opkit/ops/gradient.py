@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opkit.errors import OpkitError
+from opkit.ops.ports import as_list
 
 TOLERANCES = {"float16": 0.05}  # relative; every other dtype gets 0.01
 
@@ -33,10 +34,6 @@ class GradientCheck:
         return f"The gradient of {self.name} {verdict}."
 
 
-def _several(result: Any) -> tuple[Any, ...]:
-    return result if isinstance(result, tuple) else (result,)
-
-
 def check_gradient(
     primitive: Any,
     *inputs: np.ndarray,
@@ -46,7 +43,7 @@ def check_gradient(
 ) -> GradientCheck:
     """Compare `get_bprop` with central differences, at up to `samples` elements of each input."""
     rng = np.random.default_rng(seed)
-    outputs = _several(primitive(*inputs))
+    outputs = tuple(as_list(primitive(*inputs)))
     # Not ones: they would hide a bprop that forgets to multiply by dout.
     douts = tuple(rng.uniform(0.5, 2, out.shape).astype(out.dtype) for out in outputs)
     forward = (outputs, douts) if len(outputs) > 1 else (outputs[0], douts[0])
@@ -67,7 +64,7 @@ def check_gradient(
         for sign in (1, -1):
             moved = x.copy()
             moved.flat[index] += sign * step
-            results = _several(primitive(*inputs[:number], moved, *inputs[number + 1 :]))
+            results = as_list(primitive(*inputs[:number], moved, *inputs[number + 1 :]))
             points.append(float(moved.flat[index]))
             values.append(np.concatenate([r.ravel() for r in results], dtype=np.float64) * weights)
         change, width = values[0] - values[1], points[0] - points[1]

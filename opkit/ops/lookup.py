@@ -29,8 +29,8 @@ def _installed() -> Iterator[tuple[Path, Manifest]]:
 
 
 @functools.cache
-def _installed_operator(folder: Path, op_type: str, _contents: str) -> Operator:
-    """Loaded once, so that its kernels are built once, until another version is installed."""
+def _installed_operator(folder: Path, op_type: str, _version: str) -> Operator:
+    """Loaded once, so that its kernels are built once, until the package or the chip changes."""
     with chips.using():
         return _manifest(folder).project(folder).operators(op_type)[op_type]
 
@@ -42,7 +42,9 @@ def find(op_type: str) -> Operator:
     known = list(OPERATORS)
     for folder, manifest in _installed():
         if op_type in manifest.operators:
-            return _installed_operator(folder, op_type, repr(manifest.files))
+            return _installed_operator(
+                folder, op_type, repr((manifest.files, chips.current().name))
+            )
         known += manifest.operators
     raise OpkitError(
         f"No operator {op_type!r} is registered, or installed in "
@@ -51,7 +53,9 @@ def find(op_type: str) -> Operator:
 
 
 def is_known(op_type: str) -> bool:
-    return op_type in OPERATORS or any(op_type in item.operators for _, item in _installed())
+    if op_type in OPERATORS:
+        return OPERATORS[op_type].entry is not None
+    return any(op_type in item.operators for _, item in _installed())
 
 
 def call(op_type: str, /, *inputs: Any, **attrs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The spellings of dtypes, formats and attribute types across the vendor's files."""
+"""The spellings of chips, dtypes, formats and attribute types across the vendor's files."""
 
 import ast
 import re
@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from opkit import chips
 from opkit.errors import OpkitError, suggest
 
 _SIGNED = ("int8", "int16", "int32", "int64")
@@ -15,8 +16,8 @@ _REAL = (*_FLOATS, *_SIGNED, *_UNSIGNED)
 _COMPLEX = ("complex64", "complex128")
 _QUANTIZED = ("qint8", "quint8", "qint16", "quint16", "qint32")
 
-SIMULATED = (*_REAL, "bool")  # the others can be named in a definition, but have no data here
-DTYPES = {name: name for name in (*SIMULATED, "bfloat16", *_COMPLEX, *_QUANTIZED)} | {
+# A definition may name any of these. The simulator has only those in ir.dtypes.SIZES.
+DTYPES = {name: name for name in (*_REAL, "bool", "bfloat16", *_COMPLEX, *_QUANTIZED)} | {
     "int4": "int4", "uint1": "uint1", "string": "string",
     "fp16": "float16", "half": "float16", "fp32": "float32", "float": "float32",
     "double": "float64", "bf16": "bfloat16",
@@ -73,6 +74,14 @@ def _look_up(what: str, name: object, table: dict[str, str], key: str) -> str:
     if key not in table:
         raise OpkitError(f"there is no {what} {name!r}.{suggest(name, set(table.values()))}")
     return table[key]
+
+
+def find_chip(name: str | None) -> chips.Chip:
+    """The vendor's tools also take a family, such as Ascend910. Its first member stands for it."""
+    if not name:
+        return chips.current()
+    members = (chip for chip in chips.CHIPS.values() if chip.family.lower() == name.strip().lower())
+    return next(members, None) or chips.find(name)
 
 
 def dtype_name(name: Any) -> str:

@@ -39,11 +39,9 @@ class Manifest(msgspec.Struct):
     files: dict[str, str]  # the SHA-256 of each
 
     def __post_init__(self) -> None:
-        names.identifier(self.vendor, "a vendor's name")
-        if self.vendor != self.vendor.strip() or not re.fullmatch(r"\d[\w.+-]{0,39}", self.version):
-            raise OpkitError(
-                f"{self.vendor} {self.version} is not a name and a version like 1.0.0."
-            )
+        self.vendor = names.identifier(self.vendor, "a vendor's name")
+        if not re.fullmatch(r"\d[\w.+-]{0,39}", self.version):
+            raise OpkitError(f"the version is {self.version!r}; it must be like 1.0.0.")
         for name in self.files:
             if name == MANIFEST or not all(map(_PLAIN_NAME.fullmatch, name.split("/"))):
                 raise OpkitError(f"the path {name!r} would not stay inside the package's folder.")
@@ -99,13 +97,16 @@ def package(
 ) -> Path:
     """Write the project's archive into `out` (its build_out folder), and return its path."""
     root = Path(project).resolve()
-    manifest = Manifest(FORMAT, vendor, version, [], {})
+    vendor = Manifest(FORMAT, vendor, version, [], {}).vendor  # checked before the slow part
     with chips.using():
         loaded = Project(root)
         operators = loaded.operators()
         loaded.plugins()  # a file that cannot be imported should fail here, not at its user's
     if not operators:
         raise OpkitError(f"{root} defines no operator.")
+    for op in operators.values():
+        with at(root):
+            _ = op.implementation
     contents = {name: path.read_bytes() for name, path in _sources(root, vendor).items()}
     info = json.dumps({name: op_info(op) for name, op in operators.items()}, indent=4).encode()
     socs = [path.name for path in root.glob("tbe/op_info_cfg/ai_core/*") if path.is_dir()]

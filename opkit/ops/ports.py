@@ -15,9 +15,14 @@ MAX_COMBINATIONS = 4096
 
 
 def as_list(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [item for item in value.split(",") if item.strip()]
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def listed(value: Any) -> list[Any]:
+    """The items of a list, or of a text with commas."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [] if value is None else as_list(value)
 
 
 @dataclass
@@ -35,8 +40,8 @@ class Port:
     def __post_init__(self) -> None:
         self.name = names.identifier(self.name, "a tensor's name")
         with at(self.name):
-            self.dtypes = tuple(map(names.dtype_name, as_list(self.dtypes)))
-            self.formats = tuple(map(names.format_name, as_list(self.formats)))
+            self.dtypes = tuple(map(names.dtype_name, listed(self.dtypes)))
+            self.formats = tuple(map(names.format_name, listed(self.formats)))
             self.kind = self.kind.strip().lower()
             if self.kind not in KINDS:
                 raise OpkitError(f"{self.kind!r} is not one of {', '.join(KINDS)}.")

@@ -75,9 +75,8 @@ def implement(op: Operator, path: Path, namespace: Mapping[str, Any], name: str 
     own = {
         key: value
         for key, value in namespace.items()
-        if (is_asc(value) and hasattr(value, "__name__") and not isinstance(value, type))
-        or getattr(value, "__module__", None) == namespace["__name__"]
-    }  # fmt: skip
+        if is_asc(value) or getattr(value, "__module__", None) == namespace["__name__"]
+    }
     guesses = [name] if name else [op.function, op.type, path.stem]
     found = next((guess for guess in guesses if callable(namespace.get(guess))), None)
     if found is None:  # some files follow no rule; theirs is the one function that builds
@@ -161,7 +160,9 @@ class Project:
 
     def _from_ini(self, op: Operator) -> Operator:
         impl = self.root / "tbe" / "impl"
-        path = next(impl.rglob(f"{op.file}.py"), impl / f"{op.file}.py")  # else in impl/dynamic
+        path = next(impl.rglob(f"{op.file}.py"), None)  # it may be in impl/dynamic
+        if path is None:  # real projects also hold .ini files for the vendor's own operators
+            return op
         op = replace(self._with_proto(op), folders=[path.parent, *self.folders])
         return implement(op, path, import_items(path, self.folders)[0])
 

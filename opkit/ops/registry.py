@@ -1,4 +1,4 @@
-"""Operators and model plug-ins by name: those registered in this process, then installed ones."""
+"""Operators and model plug-ins that were registered in this process."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opkit import chips
 from opkit.errors import OpkitError
+from opkit.ir.dtypes import SIZES
 from opkit.ops import names
 from opkit.ops.definition import Operator
 from opkit.ops.files import PathLike
@@ -50,6 +50,7 @@ _SHARED = {"README.md": "readme", "build.sh": "build", "pytest.ini": "pytest"}
 _TAKEN = {
     "asc", "dsl", "tik", "tvm", "np", "self", "kernel_name", "tiling", "out", "dout", "result",
     "schedule", "tensors", "start", "left", "length", "index", "offset", "count", "pipe", "blocks",
+    "math", "chips", "range", "enumerate",
 }  # fmt: skip
 _IMPORTED = {"asc", "dsl", "tik", "tvm", "np", "math", "chips", "operator", "verify", "op_info"}
 _EMPTY = {"int": 0, "float": 0.0, "bool": False, "string": "", "type": "float16"}
@@ -144,8 +145,7 @@ def _context(op: Operator, formula: str, mindspore: bool) -> dict[str, Any]:
         "keywords": keywords,
         "values": list(samples.values()),
         "formula": formula.format(**{name: f'{name}["value"]' for name in inputs}),
-        "rows": [row for row in rows if {dtype for dtype, _ in row} <= set(names.SIMULATED)]
-        or rows,
+        "rows": [row for row in rows if {dtype for dtype, _ in row} <= SIZES.keys()] or rows,
         "data_type": lambda dtype, layout: f"{short_dtype.get(dtype)}_{short_format[layout]}",
         "info": op_info(op),
         "cases": case_json(cases),
@@ -192,9 +192,7 @@ def new_project(
     op, formula = _definition(source, op_type, sample_name if sample else None)
     if keyword.iskeyword(op.file) or keyword.iskeyword(op.type) or op.file in _IMPORTED:
         raise OpkitError(f"{op.type} would give a function the reserved name {op.file}. Rename it.")
-    family = next((name for name in chips.FAMILIES if name.lower() == str(soc).lower()), None)
-    chip = chips.find(soc) if soc and not family else chips.current()
-    chip = next((c for c in chips.CHIPS.values() if c.family == family), chip)
+    chip = names.find_chip(soc)
     root = Path(out or op.file)
     layout = _LAYOUTS["asc" if language == "asc" else "mindspore" if mindspore else "tbe"]
     places = {"file": op.file, "type": op.type, "soc": chip.family.lower()}

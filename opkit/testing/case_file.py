@@ -17,7 +17,8 @@ from opkit.errors import OpkitError, suggest
 from opkit.ops import names
 from opkit.ops.entry import call_with_attrs
 from opkit.ops.files import USER_ERRORS, at, explain, import_file, split_function
-from opkit.testing.case_tensor import TensorDesc, many
+from opkit.ops.ports import as_list
+from opkit.testing.case_tensor import TensorDesc
 from opkit.testing.cases import Case, Tensor, check_shapes
 
 MAX_CASES = 1000  # in a file
@@ -83,7 +84,7 @@ class CaseReader:
                 if name in seen:
                     raise OpkitError("an earlier case has the same case_name.")
                 seen.append(str(name))
-                if wanted and not any(choice.startswith(str(name)) for choice in wanted):
+                if wanted and not any(f"{choice}_".startswith(f"{name}_") for choice in wanted):
                     continue
                 for case in self._fuzzed(item) if item.get("fuzz_impl") else self._expand(item):
                     if not wanted or name in wanted or case.name in wanted:
@@ -119,14 +120,12 @@ class CaseReader:
         return namespace[name]
 
     def _expand(self, item: dict[str, Any], fuzz_number: int = 0) -> Iterator[Case]:
-        desc = msgspec.convert(item, CaseDesc)
+        desc = msgspec.convert(_without_blanks(item), CaseDesc)
         self._check_keys(desc.case_name, item, CaseDesc.__struct_fields__)
         for tensor in (*item["input_desc"], *item["output_desc"]):
             self._check_keys(desc.case_name, tensor, TensorDesc.__struct_fields__)
-        if not re.fullmatch(r'[^\\/:*?"<>|\0-\x1f]+', desc.case_name) or len(desc.case_name) > 150:
-            raise OpkitError(
-                'case_name names files: 1 to 150 characters, none of \\ / : * ? " < > |.'
-            )
+        if re.search(r'[\\/:*?"<>|\0-\x1f]', desc.case_name) or len(desc.case_name.encode()) > 150:
+            raise OpkitError('case_name names files: up to 150 bytes, none of \\ / : * ? " < > |.')
         if desc.expect.strip().lower() not in ("success", "failed"):
             raise OpkitError(f"expect is {desc.expect!r}; it must be 'success' or 'failed'.")
         if not desc.output_desc:
@@ -164,7 +163,7 @@ class CaseReader:
             if not (outputs := [tensor for tensor in rest if tensor]):
                 raise OpkitError("every output is UNDEFINED; a case needs at least one.")
             first = desc.output_desc[0]
-            dtype = many(first.type)[t % len(many(first.type))].strip().lower()
+            dtype = as_list(first.type)[t % len(as_list(first.type))].strip().lower()
             if mindspore and not fuzz_number:
                 suffix = f"{'sub' if count > 1 else 'case'}_{number}_{dtype}"
             else:
@@ -214,7 +213,7 @@ class CaseReader:
                         f"and attributes, which are: {', '.join(keywords) or 'none'}."
                     )
             returned = call_with_attrs(function, (), keywords)
-            for array, tensor in zip(many(returned), case.outputs, strict=False):
+            for array, tensor in zip(as_list(returned), case.outputs, strict=False):
                 if isinstance(array, np.ndarray) and array.dtype != tensor.dtype:
                     self.warnings[
                         f"The expect function returns {array.dtype} for a {tensor.dtype} output. "
@@ -237,7 +236,7 @@ class CaseReader:
                 draws: list[Any] = []
                 while len(draws) < count:
                     try:
-                        draws += many(function()) or [None]
+                        draws += as_list(function()) or [None]
                     except USER_ERRORS as error:
                         raise OpkitError(explain(error)) from None
         finally:
@@ -249,6 +248,19 @@ class CaseReader:
                 if more:
                     raise OpkitError("a fuzz case takes one choice for each field, not a list.")
             yield first
+
+
+def _without_blanks(item: Any) -> Any:
+    """The case or tensor without its fields that are null or "", as editors leave them."""
+    if isinstance(item, list):
+        return [_without_blanks(tensor) for tensor in item]
+    if not isinstance(item, dict):
+        return item
+    return {
+        key: _without_blanks(value) if key in _SECTIONS[:2] else value
+        for key, value in item.items()
+        if not isinstance(value, str | None) or value
+    }
 
 
 def _filled(item: dict[str, Any], draw: Any) -> dict[str, Any]:

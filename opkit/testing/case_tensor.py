@@ -9,14 +9,12 @@ import msgspec
 import numpy as np
 
 from opkit.errors import OpkitError, suggest
+from opkit.ir.dtypes import SIZES
 from opkit.ops import names
+from opkit.ops.ports import as_list
 from opkit.testing.cases import DISTRIBUTIONS, Tensor
 
 _LEFT_OUT = ("UNDEFINED", "RESERVED")
-
-
-def many(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _rows(key: str, value: Any, kind: Any) -> list[Any]:
@@ -30,7 +28,7 @@ def _rows(key: str, value: Any, kind: Any) -> list[Any]:
 
 class TensorDesc(msgspec.Struct, dict=True):
     type: str | list[str]
-    shape: Any
+    shape: Any = None
     format: str | list[str] | None = None
     name: str = ""
     ori_format: str | list[str] | None = None
@@ -48,14 +46,16 @@ class TensorDesc(msgspec.Struct, dict=True):
             raise OpkitError("format is missing. Only MindSpore cases go without one.")
 
         def known(values: Any, spell: Any) -> list[str]:
-            return ["" if v.strip().upper() in _LEFT_OUT else spell(v) for v in many(values)]
+            return ["" if v.strip().upper() in _LEFT_OUT else spell(v) for v in as_list(values)]
 
         self.formats = known("ND" if self.format is None else self.format, names.format_name)
         self.types = known(self.type, names.dtype_name)
-        self.distributions = [name.strip().lower() for name in many(self.data_distribute)]
+        self.distributions = [name.strip().lower() for name in as_list(self.data_distribute)]
         if not (self.formats and self.types and self.distributions):
             raise OpkitError("format, type and data_distribute each need at least one entry.")
         self.omitted = not any(self.formats) or not any(self.types)
+        if self.shape is None and not self.omitted:
+            raise OpkitError("shape is missing.")
         self.shapes = _rows("shape", [] if self.omitted else self.shape, tuple[int, ...])
         self.ranges = _rows("value_range", self.value_range, tuple[float, float])
         if self.omitted:
@@ -73,10 +73,8 @@ class TensorDesc(msgspec.Struct, dict=True):
                 raise OpkitError("give both ori_format and ori_shape, or neither.")
             self.ori_formats = known(self.ori_format, names.format_name)
             self.ori_shapes = _rows("ori_shape", self.ori_shape, tuple[int, ...])
-            if (len(self.ori_formats), len(self.ori_shapes)) != (
-                len(self.formats),
-                len(self.shapes),
-            ):
+            counts = len(self.ori_formats), len(self.ori_shapes)
+            if counts != (len(self.formats), len(self.shapes)):
                 raise OpkitError(
                     "ori_format and ori_shape need as many entries as format and shape."
                 )
@@ -128,7 +126,7 @@ class TensorDesc(msgspec.Struct, dict=True):
         )
 
     def with_value(self, tensor: Tensor | None, folder: Path) -> Tensor | None:
-        if tensor is None or self.value is None or tensor.dtype not in names.SIMULATED:
+        if tensor is None or self.value is None or tensor.dtype not in SIZES:
             return tensor
         if isinstance(self.value, str):
             path = folder / self.value.replace("\\", "/")
@@ -143,6 +141,9 @@ class TensorDesc(msgspec.Struct, dict=True):
                 value = np.array(self.value, tensor.dtype)
         except (ValueError, TypeError, ArithmeticError) as error:
             raise OpkitError(f"value is not an array of {tensor.dtype}: {error}") from None
+        given = np.asarray(self.value)
+        if given.dtype == object or (value.dtype.kind != "f" and (value != given).any()):
+            raise OpkitError(f"value is {self.value!r:.80}, which {tensor.dtype} cannot hold.")
         if (value.shape or (1,)) != (tensor.shape or (1,)):
             raise OpkitError(f"value has shape {list(value.shape)}, not {list(tensor.shape)}.")
         return replace(tensor, value=value)

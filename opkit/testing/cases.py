@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opkit.errors import OpkitError, suggest
+from opkit.ops.entry import describe
 
 MAX_RANK = 8
 MAX_ELEMENTS = 2**26  # in all the tensors of one case
@@ -37,6 +38,12 @@ DISTRIBUTIONS: dict[str, Draw] = {
     "tanh": lambda rng, a, b, shape: np.tanh(rng.uniform(a, b, shape)),
     "softmax": lambda rng, a, b, shape: _softmax(rng.uniform(a, b, shape)),
 }
+
+
+def check_seed(seed: int) -> int:
+    if seed < 0:
+        raise OpkitError(f"The seed is {seed}; it must be 0 or more.")
+    return seed
 
 
 def check_shapes(shapes: Iterable[Sequence[int]]) -> None:
@@ -73,10 +80,7 @@ class Tensor:
     def describe(self) -> dict[str, Any]:
         """The tensor dict that an entry function receives."""
         shape = tuple(self.shape) or (1,)  # operators never see rank 0
-        description = {
-            "shape": shape,
-            "dtype": self.dtype,
-            "format": self.format,
+        description = describe(shape, self.dtype, self.format) | {
             "ori_shape": tuple(self.ori_shape or shape),
             "ori_format": self.ori_format or self.format,
         }
@@ -131,3 +135,8 @@ class Case:
         check_shapes(tensor.shape for tensor in (*self.inputs, *self.outputs) if tensor)
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
         return [tensor.draw(rng) for tensor in self.inputs if tensor is not None]
+
+    def placed(self, drawn: Sequence[np.ndarray]) -> list[np.ndarray | None]:
+        """Copies of the drawn arrays, with None for each input that is left out."""
+        copies = (array.copy() for array in drawn)
+        return [None if tensor is None else next(copies) for tensor in self.inputs]

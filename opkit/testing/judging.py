@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opkit.errors import Fault, OpkitError
-from opkit.ops.entry import build_entry, output_buffers
+from opkit.ops.entry import Launch, build_entry, output_buffers
 from opkit.ops.files import explain
+from opkit.ops.ports import as_list
 from opkit.testing.cases import Case
 from opkit.testing.compare import Comparison, compare_strict, compare_vendor
 
@@ -71,50 +72,41 @@ def build_case(entry: Callable[..., Any], case: Case, kernel_name: str | None = 
     return build_entry(entry, tensors, case.attrs, kernel_name)
 
 
+def one_for_each(returned: Any, count: int) -> list[Any]:
+    """What an expect function returned, as a list with an array for each output."""
+    arrays = [] if returned is None else as_list(returned)
+    if len(arrays) != count:
+        raise OpkitError(
+            f"it returned {len(arrays)} arrays for {count} outputs. Return a list with one array "
+            "for each output."
+        )
+    return arrays
+
+
+@np.errstate(all="ignore")
 def expected_outputs(case: Case, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """What the case's expect function gives, rounded to the dtypes of the outputs."""
     assert case.expect is not None
-    copies = (array.copy() for array in inputs)
-    arguments = [tensor and next(copies) for tensor in case.inputs]
-    with np.errstate(all="ignore"):
-        returned = case.expect(*arguments, **case.attrs)
-        arrays = list(returned) if isinstance(returned, list | tuple) else [returned]
-        if returned is None or len(arrays) != len(case.outputs):
-            raise OpkitError(
-                f"The expect function returned {0 if returned is None else len(arrays)} arrays for "
-                f"{len(case.outputs)} outputs. Return a list with one array for each output."
-            )
-        return [np.asarray(a).astype(t.dtype) for a, t in zip(arrays, case.outputs, strict=True)]
+    arrays = one_for_each(case.expect(*case.placed(inputs), **case.attrs), len(case.outputs))
+    return [np.asarray(a).astype(t.dtype) for a, t in zip(arrays, case.outputs, strict=True)]
 
 
-def judge(
-    kernel: "Kernel",
-    case: Case,
-    seed: int = 0,
-    *,
-    extra: Sequence[Any] = (),
-    block_dim: int | None = None,
-    trace: bool = False,
-) -> Result:
-    """The judging half: draw the inputs, run the kernel and compare. Faults are not raised.
-
-    `extra` holds arguments that follow the input tensors, such as tiling numbers.
-    """
+def judge(kernel: "Kernel", case: Case, seed: int = 0) -> Result:
+    """The judging half: draw the inputs, run the kernel and compare. Faults are not raised."""
     result = Result(case, seed, case.draw(seed), stage="run")
     try:
         out = output_buffers(kernel, [(tensor.shape, tensor.dtype) for tensor in case.outputs])
-        result.run = kernel.run(*result.inputs, *extra, out=out, trace=trace, block_dim=block_dim)
-        result.outputs = result.run.outputs
-        compare_outputs(result)
+        run_and_compare(Launch(kernel, result.inputs, out, None, out), result)
     except OpkitError as error:
         result.error = error
         result.run = result.run or getattr(error, "run", None)
     return result
 
 
-def compare_outputs(result: Result) -> None:
-    """Fill in both verdicts, if the case says what to expect."""
-    case = result.case
+def run_and_compare(launch: Launch, result: Result) -> None:
+    """Fill in the run and, if the case says what to expect, both verdicts."""
+    case, result.stage = result.case, "run"
+    result.run, result.outputs = launch.run(), launch.outputs
     if case.expect is not None:
         result.stage = "compare"
         result.expected = expected_outputs(case, result.inputs)

@@ -1,7 +1,7 @@
 """System tests: run a case file against an operator, or start one from a definition."""
 
+import copy
 import itertools
-import json
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,19 +13,19 @@ import numpy as np
 
 from opkit import chips
 from opkit.errors import OpkitError
+from opkit.ir.dtypes import SIZES
 from opkit.ops import names
 from opkit.ops.definition import Operator
 from opkit.ops.entry import is_asc
 from opkit.ops.files import USER_ERRORS, PathLike, at, read_json
-from opkit.ops.ports import Port, group
+from opkit.ops.ports import Port, group, listed
 from opkit.ops.project import read_operator
 from opkit.ops.scaffold import case_json, case_template
 from opkit.testing.case_file import CaseReader, check_thresholds
-from opkit.testing.cases import Case
-from opkit.testing.judging import Result, compare_outputs
-from opkit.testing.op_ut import listed
+from opkit.testing.cases import Case, check_seed
+from opkit.testing.judging import Result, run_and_compare
 from opkit.testing.st_report import STReport
-from opkit.testing.targets import locate, vendor_names
+from opkit.testing.targets import UNDECLARED, locate, vendor_names
 
 
 def _stamped() -> Iterator[str]:
@@ -46,7 +46,6 @@ def run_st(
     seed: int = 0,
     rule: str = "strict",
     error_report: bool = True,
-    command: str = "",
 ) -> STReport:
     """Run a case file, or its content, print a summary and write out/<time>/st_report.json.
 
@@ -55,14 +54,12 @@ def run_st(
     """
     from tqdm import tqdm
 
-    chip = chips.find(soc) if soc else chips.current()
-    if rule not in ("strict", "vendor") or seed < 0:
-        raise OpkitError(
-            f"The rule is 'strict' or 'vendor' and the seed 0 or more: {rule}, {seed}."
-        )
+    chip = names.find_chip(soc)
+    if rule not in ("strict", "vendor"):
+        raise OpkitError(f"The rule is 'strict' or 'vendor', not {rule!r}.")
     is_file = not isinstance(cases, Sequence | dict) or isinstance(cases, str)
     path = Path(str(cases) if is_file else "cases")
-    reader = CaseReader(path.parent, seed, expect)
+    reader = CaseReader(path.parent, check_seed(seed), expect)
     with vendor_names():
         chips.set_soc(chip.name)
         with at(path):
@@ -73,15 +70,15 @@ def run_st(
         operators, missing = {}, {}
         for op_type in dict.fromkeys(case.op for case in expanded):
             try:
-                blank = Operator(op_type, [], [Port("undeclared")])
-                operators[op_type] = locate(blank, impl, path.resolve())
+                op = locate(op_type, impl, path.resolve())
+                operators[op_type] = replace(op, entry=op.implementation)  # raises if it has none
             except OpkitError as error:
                 missing[op_type] = error
         if not operators:
             raise next(iter(missing.values()))
         folder = next(Path(out, name) for name in _stamped() if not Path(out, name).exists())
         folder.mkdir(parents=True)
-        report = STReport(folder, chip.name, seed, rule, command, error_report)
+        report = STReport(folder, chip.name, seed, rule, error_report)
         # Off a terminal, each case's line is the progress.
         for number, case in enumerate(tqdm(expanded, leave=False, disable=None, unit="case"), 1):
             if case.op in missing:
@@ -110,10 +107,10 @@ def _declared_by(case: Case, op: Operator) -> Operator:
 
 def _arguments(op: Operator, case: Case) -> tuple[Operator, list[Any], dict[str, Any]]:
     """The tensor dicts and attributes to build with, once the definition has accepted them."""
-    declared = op.outputs[0].name != "undeclared"
+    declared = op.outputs is not UNDECLARED
     op = op if declared else _declared_by(case, op)
     for tensor in (*case.inputs, *case.outputs):
-        if tensor and tensor.dtype not in names.SIMULATED:
+        if tensor and tensor.dtype not in SIZES:
             raise OpkitError(f"The simulator has no {tensor.dtype}.")
     given = group(op.inputs, [tensor and tensor.describe() for tensor in case.inputs])
     outputs = [tensor.describe() for tensor in case.outputs]
@@ -146,8 +143,7 @@ def _run_case(op: Operator, case: Case, seed: int, folder: Path) -> Result:
     try:
         op, tensors, attrs = _arguments(op, case)
         result.inputs = case.draw(seed)
-        copies = (array.copy() for array in result.inputs)
-        arrays = group(op.inputs, [tensor and next(copies) for tensor in case.inputs])
+        arrays = group(op.inputs, case.placed(result.inputs))
         with capture(folder):
             if is_asc(op.implementation):
                 launch = op.bind(arrays, tensors, attrs)
@@ -155,9 +151,7 @@ def _run_case(op: Operator, case: Case, seed: int, folder: Path) -> Result:
                 launch = launch._replace(kernel=from_files(launch.kernel.name))
             else:
                 launch = op.bind(arrays, tensors, attrs, from_files(op.build(tensors, attrs).name))
-        result.stage = "run"
-        result.run, result.outputs = launch.run(), launch.outputs
-        compare_outputs(result)
+        run_and_compare(launch, result)
     except USER_ERRORS as error:
         result.error = error
     return result
@@ -195,7 +189,7 @@ def create_st(
 def _from_node(
     item: dict[str, Any], tensors: Sequence[Any], attrs: dict[str, Any]
 ) -> dict[str, Any]:
-    item = json.loads(json.dumps(item))
+    item = copy.deepcopy(item)
     for desc, tensor in zip(item["input_desc"] + item["output_desc"], tensors, strict=True):
         dtype, shape = tensor or ("UNDEFINED", [])
         desc |= {"type": [dtype], "shape": shape}

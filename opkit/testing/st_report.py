@@ -2,6 +2,8 @@
 
 import csv
 import json
+import shlex
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,7 +41,6 @@ class STReport:
     soc: str
     seed: int
     rule: str = "strict"
-    command: str = ""
     error_report: bool = True
     results: list[Result] = field(default_factory=list)
     entries: list[dict[str, Any]] = field(default_factory=list)  # as in st_report.json
@@ -165,7 +166,7 @@ class STReport:
         self.warnings = warnings
         count, successes = len(self.entries), self.successes(self.rule)
         content = {
-            "run_cmd": self.command,
+            "run_cmd": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
             "report_list": self.entries,
             "summary": {
                 "test case count": count,

@@ -1,7 +1,7 @@
 """Finding the operator that a test is about."""
 
-import importlib.util
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +13,16 @@ from opkit.ops.definition import Operator
 from opkit.ops.entry import is_asc
 from opkit.ops.files import split_function
 from opkit.ops.lookup import find
+from opkit.ops.ports import Port
 from opkit.ops.project import Project, folders_around, implement, import_items, project_around
 from opkit.ops.registry import OPERATORS
 
 UT_NAMES = {
     "op_test_frame.ut": "opkit.testing.ut",
+    "op_test_frame.common.op_status": "opkit.testing.ut",
     "op_test_frame.common.precision_info": "opkit.testing.ut",
 }
+UNDECLARED = (Port("output"),)  # the outputs of an operator that has only an entry function
 
 
 @contextmanager
@@ -40,7 +43,10 @@ def _from_file(blank: Operator, path: Path, function: str) -> Operator:
     defined = [item for item in items if isinstance(item, Operator)]
     op = next((op for op in defined if op.type == blank.type), None)
     op = op or (defined[0] if len(defined) == 1 else replace(blank, folders=folders))
-    return op if op.entry and not function else implement(op, path, namespace, function)
+    op = op if op.entry and not function else implement(op, path, namespace, function)
+    if is_asc(op.entry) and not op.tiling and (root := project_around(path)):
+        return Project(root).operators(op.type).get(op.type, op)  # op_host has the tiling
+    return op
 
 
 def _from_folder(blank: Operator, folder: Path, function: str) -> Operator | None:
@@ -55,29 +61,34 @@ def _from_folder(blank: Operator, folder: Path, function: str) -> Operator | Non
     return next((_from_file(blank, path, function) for path in paths if path.is_file()), None)
 
 
-def _module_file(name: str, near: Path) -> Path | None:
-    """The file of a module such as `impl.sinh`, from any folder above the test or on the path."""
+def _from_module(
+    blank: Operator, name: str, roots: Sequence[Path], function: str
+) -> Operator | None:
+    """The operator of a module such as `impl.sinh`, with the definition that its project has."""
     relative = name.replace(".", "/") + ".py"
-    for folder in (*near.parents, Path.cwd()):
-        for path in (folder / relative, folder / "tbe" / relative):
-            if path.is_file():
-                return path
-    try:
-        spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
+    paths = (root / sub / relative for root in roots for sub in (".", "tbe"))
+    if (path := next((path for path in paths if path.is_file()), None)) is None:
         return None
-    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+    if (root := project_around(path)) and (
+        op := Project(root).operators(blank.type).get(blank.type)
+    ):
+        blank = replace(op, entry=None)
+    return _from_file(blank, path, function)
 
 
-def locate(blank: Operator, target: Any, near: Path, function: str = "") -> Operator:
+def locate(
+    op_type: str, target: Any, near: Path, function: str = "", roots: Sequence[str] = ()
+) -> Operator:
     """The operator for a target: an Operator, a function, a module's name, a file or a folder.
 
-    `blank` serves as the definition where only an entry function is found. Without a target the
-    search goes from the test file `near` to the working folder and then to known operators.
+    Without a target the search goes from the test file `near` to the working folder and then to
+    known operators. Modules are looked for above the test, and then in `roots` and on sys.path.
     """
+    blank = Operator(op_type, [], UNDECLARED)
+    folders = [*near.parents, Path.cwd(), *map(Path, (*roots, *sys.path))]
     if isinstance(target, Operator):
         return target
-    if is_asc(target) and not isinstance(target, str):
+    if is_asc(target):
         raise OpkitError(
             "An asc kernel is tested together with its tiling function, so pass an Operator: "
             "Operator(type, inputs, outputs, entry=kernel, tiling=function)."
@@ -88,9 +99,10 @@ def locate(blank: Operator, target: Any, near: Path, function: str = "") -> Oper
         path, named = split_function(target)
         if path.is_dir():
             op = _from_folder(blank, path, function)
+        elif path.suffix == ".py":
+            op = _from_file(blank, path, named or function)
         else:
-            file = path if path.suffix == ".py" else _module_file(str(target), near)
-            op = _from_file(blank, file, named or function) if file else None
+            op = _from_module(blank, str(target), folders, function)
         if op is None:
             raise OpkitError(
                 f"{target} is not a file, module or project with operator {blank.type}."
@@ -99,8 +111,10 @@ def locate(blank: Operator, target: Any, near: Path, function: str = "") -> Oper
     for folder in (near.parent, Path.cwd()):
         if op := _from_folder(blank, folder, function):
             return op
-    if blank.type not in OPERATORS and (file := _module_file(f"impl.{blank.file}", near)):
-        return _from_file(blank, file, function)
+    if op_type in OPERATORS:
+        return OPERATORS[op_type]
+    if op := _from_module(blank, f"impl.{blank.file}", folders, function):
+        return op
     try:
         return find(blank.type)
     except OpkitError as error:

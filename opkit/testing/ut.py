@@ -8,10 +8,15 @@ import numpy as np
 
 from opkit.errors import OpkitError
 from opkit.ops.entry import describe
+from opkit.ops.ports import listed
 from opkit.testing.compare import PrecisionStandard
-from opkit.testing.op_ut import SUCCESS, OpUT, Socs, listed
+from opkit.testing.op_ut import OpUT, Socs
+from opkit.testing.ut_case import FAILED, SUCCESS
 
-__all__ = ["BroadcastOpUT", "ElementwiseOpUT", "OpUT", "PrecisionStandard", "ReduceOpUT"]
+__all__ = [
+    "FAILED", "SUCCESS", "BroadcastOpUT", "ElementwiseOpUT", "OpUT", "PrecisionStandard",
+    "ReduceOpUT",
+]  # fmt: skip
 
 
 def _from_info(info: Sequence[Any]) -> dict[str, Any]:

@@ -7,9 +7,12 @@ from typing import Any
 from opkit import chips
 from opkit.errors import OpkitError, suggest
 from opkit.ops.files import PathLike, at, import_file
+from opkit.ops.ports import listed
 from opkit.ops.project import folders_around
-from opkit.testing.op_ut import OpUT, Socs, UTCase, find_chips, listed
+from opkit.testing.cases import check_seed
+from opkit.testing.op_ut import OpUT, Socs, find_chips, run_suite, under_test
 from opkit.testing.targets import vendor_names
+from opkit.testing.ut_case import UTCase, run_case
 from opkit.testing.ut_report import Outcome, UTReport, measuring
 
 
@@ -28,7 +31,7 @@ def run_ut(
         found = (file for file in sorted(path.rglob("test_*.py")) if b"OpUT" in file.read_bytes())
         files = [f for f in found if not any(p[0] == "." for p in f.relative_to(path).parts)]
     socs = [chip.name for chip in find_chips(soc)]
-    report = UTReport(seed)
+    report = UTReport(check_seed(seed))
     known: list[str] = []
     with vendor_names(), measuring(report, coverage) as covered:
         for file in files:
@@ -37,7 +40,7 @@ def run_ut(
                 for suite in {value: None for value in names.values() if isinstance(value, OpUT)}:
                     known += [case.name for case in suite.cases]
                     with at(file):
-                        report.outcomes += suite.outcomes(socs, case_name, seed, True, covered)
+                        report.outcomes += run_suite(suite, socs, case_name, seed, True, covered)
             except OpkitError as error:
                 if len(files) == 1:
                     raise
@@ -71,7 +74,7 @@ def pytest_pycollect_makeitem(collector: Any, name: str, obj: Any) -> Any:
             if not case.supports(chip):
                 pytest.skip(f"not for {chip.name}")
             with vendor_names():
-                reason = obj.run_case(obj.operator(), case, chip).reason
+                reason = run_case(under_test(obj), case, chip).reason
             if reason:
                 pytest.fail(reason, pytrace=False)
 

@@ -47,6 +47,7 @@ class UTReport:
         failed, skipped = len(self.failures), sum(outcome.skipped for outcome in self.outcomes)
         passed = len(self.outcomes) - failed - skipped
         none = " No case ran." * (passed + failed == 0)
+        none += " Choose a chip that the cases name (--soc)." * bool(none and skipped)
         return f"UT: {passed} passed, {failed} failed, {skipped} skipped (seed {self.seed}).{none}"
 
     def __str__(self) -> str:
@@ -54,7 +55,8 @@ class UTReport:
         if self.coverage is not None:
             lines.append(f"Coverage: {self.coverage:.0f}% of lines and branches, in {self.html}")
         for name, numbers in self.missing.items():
-            lines.append(f"  never run in {name}: line {', '.join(map(str, numbers))}")
+            more = f" and {len(numbers) - 12} more" * (len(numbers) > 12)
+            lines.append(f"  never run in {name}: line {', '.join(map(str, numbers[:12]))}{more}")
         return "\n".join(lines)
 
 

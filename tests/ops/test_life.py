@@ -13,7 +13,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from opkit import ops
+from opkit import chips, ops
 from opkit.cli import main
 from opkit.errors import OpkitError
 from opkit.ops.packaging import MANIFEST
@@ -113,6 +113,35 @@ def test_an_empty_project_fails_its_tests_without_a_crash(language):
     assert opkit("st run -i abc_def/testcases/st/abc_def/AbcDef_case.json -soc Ascend310") == 1
 
 
+def test_an_operator_may_have_the_name_of_a_python_built_in():
+    assert opkit("new Max --sample -lan asc") == 0
+    [cases] = Path("max").rglob("*_case.json")
+    assert opkit(f"st run -i {cases} --impl max/op_kernel/max.py") == 0
+
+
+def test_an_ini_without_a_kernel_stops_only_its_own_operator(capsys):
+    ops.new_project(out="p", sample=True)
+    ops.new_project("Assign", "p")
+    Path("p/tbe/impl/assign.py").unlink()
+    np.save("x.npy", X)
+    assert opkit("call Sinh --load p x.npy") == 0
+    cases = "p/testcases/st/assign/Assign_case.json"
+    for line in ("call Assign x.npy --load p", f"st run -i {cases}", "package p"):
+        assert opkit(line) == 2
+        assert "tbe/impl/assign.py" in capsys.readouterr().err
+
+
+def test_an_installed_operator_follows_the_chip():
+    ops.new_project(out="p", sample=True, soc="Ascend310")
+    [ini] = Path("p").rglob("sinh.ini")
+    (other := ini.parents[1] / "ascend910b").mkdir()
+    (other / ini.name).write_text(ini.read_text().replace("float16", "float"))
+    ops.install(ops.package("p"))
+    for soc, dtype in (("Ascend310", "float16"), ("Ascend910B1", "float32")):
+        with chips.using(soc):
+            assert ops.find("Sinh").inputs[0].dtypes == (dtype,)
+
+
 def test_new_never_overwrites():
     assert opkit("new AbcDef") == 0
     Path("abc_def/tbe/impl/abc_def.py").write_text("# mine")
@@ -120,7 +149,7 @@ def test_new_never_overwrites():
     before = files_under("abc_def")
     assert opkit("new AbcDef -c ai_core-ascend310") == 2
     assert files_under("abc_def") == before
-    assert opkit("new Other -m 1 -out abc_def") == 0
+    assert opkit("new Other -out abc_def") == 0
     assert before.items() < files_under("abc_def").items()
 
 

@@ -133,6 +133,38 @@ def test_a_simulator_warning_fails():
     assert result.vendor_passed and result.reason.startswith("unwritten")
 
 
+def test_adding_into_an_output_that_was_never_zeroed_fails():
+    def entry(x, y, kernel_name="k"):
+        core = tik.Tik()
+        gm = [core.Tensor("float16", (16,), name=name, scope=tik.scope_gm) for name in "xy"]
+        ub = [core.Tensor("float16", (16,), name=name, scope=tik.scope_ubuf) for name in "ab"]
+        for local, outside in zip(ub, gm, strict=True):
+            core.data_move(local, outside, 0, 1, 1, 0, 0)
+        core.vec_add(16, ub[1], ub[1], ub[0], 1, 8, 8, 8)
+        core.data_move(gm[1], ub[1], 0, 1, 1, 0, 0)
+        core.BuildCCE(kernel_name, inputs=gm[:1], outputs=gm[1:])
+
+    [result] = run_st(case(tensor={"shape": [16]}), entry, expect=lambda x: x).results
+    assert result.reason.startswith("uninitialized")
+    assert judge(build_case(entry, result.case), result.case).reason.startswith("uninitialized")
+
+
+def test_blank_fields_count_as_left_out():
+    blank = case(x={"value": "", "value_range": None}, st_mode=None, expect="", fuzz_case_num="")
+    assert expand(blank)[0].inputs == expand(case())[0].inputs
+
+
+@pytest.mark.parametrize("flags, soc", [([], "Ascend910B1"), (["-soc", "Ascend910"], "Ascend910A")])
+def test_the_chip_may_be_left_out_or_be_a_family(flags, soc, capsys):
+    Path("cases.json").write_text(json.dumps(case()))
+    assert main(["st", "run", "-i", "cases.json", "--impl", IMPL, *flags]) == 0
+    assert f"ST on {soc}," in capsys.readouterr().out
+
+
+def test_choosing_a_case_leaves_one_with_a_shorter_name_unread():
+    assert run_st([case("T1", {"type": "unknown"}), case("T10")], IMPL, case_name="T10")
+
+
 def test_a_misspelt_expect_key_is_named_and_nothing_just_passes(capsys):
     misspelt = case(calc_expect_fun_file="expect.py:right")
     del misspelt["calc_expect_func_file"]
@@ -234,6 +266,10 @@ def test_a_definition_checks_the_case_and_starts_one():
         ([case(x={"data_distribute": "gauss"})], "no distribution"),
         ([case(x={"value": [1, 2]})], "value has shape [2]"),
         ([case(x={"value": "expect.py"})], "bytes"),
+        ([case(x={"shape": [2], "value": [1, None]})], "float16 cannot hold"),
+        ([case(x={"shape": [2], "type": "int32", "value": [1, 2.5]})], "int32 cannot hold"),
+        ([case(x={"shape": None})], "input_desc[0]: shape is missing"),
+        ([case("测" * 100)], "150 bytes"),
         ([case(x={"ori_shape": [1]})], "both ori_format and ori_shape"),
         ([case(error_threshold=[1, 0])], "two floats"),
         ([case(expect="maybe")], "'success' or 'failed'"),

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opkit import describe
+from opkit import describe, ops
 from opkit.cli import main
 from opkit.errors import OpkitError
 from opkit.testing import BroadcastOpUT, ElementwiseOpUT, OpUT, PrecisionStandard, ReduceOpUT
@@ -122,6 +122,43 @@ def test_the_command_runs_a_vendor_style_file_with_coverage(capsys):
     assert main(["ut", "--soc", "Ascend310"]) == 1
     assert "2 passed, 1 failed" in capsys.readouterr().out
     assert main(["ut", "ut/test_broken.py"]) == main(["ut", "impl"]) == 2
+
+
+def test_a_vendor_style_file_runs_as_a_script(capsys):
+    Path("impl").mkdir()
+    Path("impl/twice.py").write_text(IMPL)
+    ending = "from op_test_frame.common import op_status\nassert ut_case.run('Ascend910')\n"
+    Path("test_twice.py").write_text(TEST + ending)
+    assert main(["run", "test_twice.py"]) == 0
+    assert main(["ut", "--soc", "Ascend910B1"]) == 1
+    assert "Choose a chip that the cases name" in capsys.readouterr().out
+    assert main(["ut", "--seed", "-1"]) == 2
+
+
+def test_a_test_file_may_extend_the_import_path():
+    Path("elsewhere/impl").mkdir(parents=True)
+    Path("elsewhere/impl/twice.py").write_text(IMPL)
+    Path("test_twice.py").write_text("import sys\nsys.path.append('elsewhere')\n" + TEST)
+    assert main(["ut", "test_twice.py", "--soc", "Ascend310", "--no-coverage"]) == 0
+
+
+def test_a_module_in_a_project_has_its_definition():
+    ports = [ops.Port("var", "float16")]
+    root = ops.new_project(out=".", source=ops.Operator("Clear", ports, ports), language="tik")
+    (root / "tbe/impl/clear.py").write_text("""from opkit import tik
+def clear(var, out, kernel_name="clear"):
+    core = tik.Tik()
+    gm = [core.Tensor("float16", (32,), name=name, scope=tik.scope_gm) for name in "xy"]
+    zeros = core.Tensor("float16", (16,), name="zeros", scope=tik.scope_ubuf)
+    core.vec_dup(16, zeros, 0, 1, 8)
+    core.data_move(gm[1], zeros, 0, 1, 1, 0, 0)
+    core.BuildCCE(kernel_name, inputs=gm[:1], outputs=gm[1:])
+""")
+    ut_case = OpUT("Clear", "impl.clear", "clear")
+    kept = np.arange(32) >= 16  # the output is the input's memory, since they share a name
+    case = {"params": params((32,)), "calc_expect_func": lambda x, y: x["value"] * kept}
+    ut_case.add_precision_case("all", case)
+    assert ut_case.run()
 
 
 def test_coverage_of_an_imported_module_follows_its_edits(tmp_path, monkeypatch):

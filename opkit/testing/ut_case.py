@@ -1,0 +1,151 @@
+"""One case of a unit test: building it, running it and judging how it ended."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opkit import chips
+from opkit.ops import names
+from opkit.ops.definition import Operator
+from opkit.ops.entry import build_entry, is_asc
+from opkit.ops.files import USER_ERRORS, explain, importing
+from opkit.ops.ports import Port
+from opkit.testing.cases import Tensor, check_shapes
+from opkit.testing.compare import PrecisionStandard
+from opkit.testing.judging import one_for_each
+from opkit.testing.ut_report import Outcome
+
+SUCCESS, FAILED = "success", "failed"
+
+
+@dataclass
+class UTCase:
+    name: str
+    socs: list[str]
+    params: Sequence[Any] = ()
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    expect: Any = SUCCESS  # or FAILED, or the class of an exception
+    calc_expect_func: Callable[..., Any] | None = None  # without it the case only builds
+    standard: PrecisionStandard | None = None
+    custom: Callable[..., Any] | None = None
+
+    def supports(self, chip: chips.Chip) -> bool:
+        return not {"all", chip.name.lower(), chip.family.lower()}.isdisjoint(self.socs)
+
+
+def _tensors(params: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    """The tensor dicts among the parameters, those of a dynamic input included."""
+    for param in params:
+        if isinstance(param, dict) and "dtype" in param:
+            yield param
+        elif isinstance(param, list | tuple):
+            yield from _tensors(param)
+
+
+def _concrete(param: Any) -> Any:
+    """A copy of a parameter, with the shape that is really run in place of a dynamic one."""
+    if isinstance(param, list | tuple):
+        return type(param)(map(_concrete, param))
+    if not isinstance(param, dict):
+        return param
+    shape = param.get("run_shape")
+    if shape is None and any(size in (-1, -2) for size in param.get("shape", ())):
+        ranges = [*param.get("range", ()), *[(1, None)] * len(param["shape"])]
+        sizes = zip(param["shape"], ranges, strict=False)
+        shape = [
+            size if size >= 0 else max(low or 1, min(2, high or 2)) for size, (low, high) in sizes
+        ]
+    return (
+        dict(param) if shape is None else param | {"shape": tuple(shape), "ori_shape": tuple(shape)}
+    )
+
+
+def _draw(tensor: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
+    dtype, value = names.dtype_name(tensor["dtype"]), tensor.get("value")
+    if value is None and tensor.get("data_path"):
+        value = Path(tensor["data_path"])
+    low, high = tensor.get("value_range", (0.1, 1.0))
+    distribution = tensor.get("distribution", "uniform")
+    spec = Tensor(tuple(tensor["shape"]), dtype, "ND", "", (low, high), distribution, value)
+    return spec.draw(rng)
+
+
+def run_case(
+    op: Operator, case: UTCase, chip: chips.Chip, seed: int = 0, compare: bool = True
+) -> Outcome:
+    from opkit.sim import capture
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        capture(folder),
+        chips.using(chip.name),
+        importing(op.folders),
+    ):
+        try:
+            if case.custom:
+                case.custom(chip.name)
+                return Outcome(case.name, chip.name)
+            params = [_concrete(param) for param in case.params]
+            outputs = _build_and_run(op, case, params, np.random.default_rng(seed))
+        except USER_ERRORS as error:
+            wanted = Exception if case.expect == FAILED else case.expect
+            expected = wanted != SUCCESS and isinstance(error, wanted)
+            instead = f"expected {wanted.__name__}, but got " if wanted != SUCCESS else ""
+            return Outcome(case.name, chip.name, "" if expected else instead + explain(error))
+    try:
+        reason = _compare(case, params, outputs) if case.calc_expect_func and compare else ""
+    except USER_ERRORS as error:
+        return Outcome(case.name, chip.name, f"the expect function failed: {explain(error)}")
+    if case.expect == FAILED:
+        reason = "" if reason else "it was expected to fail, but succeeded"
+    elif case.expect != SUCCESS:
+        reason = f"it was expected to raise {case.expect.__name__}, but raised nothing"
+    return Outcome(case.name, chip.name, reason)
+
+
+def _build_and_run(
+    op: Operator, case: UTCase, params: list[Any], rng: np.random.Generator
+) -> Sequence[np.ndarray]:
+    asc = is_asc(op.implementation)
+    kernel = None if asc else build_entry(op.implementation, params, {}, op.function, case.keywords)
+    if not (asc or case.calc_expect_func):
+        return ()
+    tensors = list(_tensors(params))
+    check_shapes([tensor["shape"] for tensor in tensors])
+    count = len(kernel.outputs if kernel else op.outputs)
+    for number, tensor in enumerate(tensors):
+        tensor.setdefault("param_type", "input" if number < len(tensors) - count else "output")
+        if tensor["param_type"] == "input":
+            tensor["value"] = _draw(tensor, rng)
+    inputs = [tensor for tensor in tensors if tensor["param_type"] == "input"]
+    outputs = [tensor for tensor in tensors if tensor["param_type"] != "input"]
+    dicts = [t | {"dtype": names.dtype_name(t["dtype"])} for t in (*inputs, *outputs)]
+    values = [param for param in params if not any(_tensors([param]))]
+    attrs = dict(zip((attr.name for attr in op.attrs), values, strict=False))
+    if asc and op.inputs:  # a definition's checks take the place of an entry function's
+        op.infer(dicts[: len(inputs)], op.complete(inputs, attrs)[1])
+    if len(op.inputs) != len(inputs):  # there is no definition, or it groups its tensors
+        op = replace(op, inputs=[Port(f"input{number}") for number in range(len(inputs))])
+    launch = op.bind([tensor["value"].copy() for tensor in inputs], dicts, attrs, kernel)
+    if case.calc_expect_func:
+        for warning in launch.run().warnings:
+            raise warning
+    return launch.outputs
+
+
+def _compare(case: UTCase, params: list[Any], outputs: Sequence[np.ndarray]) -> str:
+    """Why the outputs miss the case's standard, or "" if they meet it."""
+    assert case.calc_expect_func is not None
+    with np.errstate(all="ignore"):
+        returned = case.calc_expect_func(*params)
+    for actual, expected in zip(outputs, one_for_each(returned, len(outputs)), strict=True):
+        if np.shape(expected) != actual.shape:
+            return f"the output has shape {actual.shape}, but {np.shape(expected)} is expected"
+        standard = case.standard or PrecisionStandard.default(actual.dtype.name)
+        if reason := standard.compare(actual, expected).reason:
+            return reason
+    return ""
