@@ -1,0 +1,109 @@
+"""Lab 09: queues, cores and scratch space, in the style of Ascend C."""
+
+from typing import Any
+
+import numpy as np
+
+from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
+from opkit.course.exercises._asc import bind, double_buffered, shares_evenly, through_queues
+
+TOTAL_LENGTH, CORES, TILE_LENGTH = 8 * 2048, 8, 128
+
+
+def on_one_core(case: Any, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 1, *arrays)
+
+
+def on_all_cores(case: Any, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, CORES, *arrays)
+
+
+def buffers_hold_a_tile(trial: Trial) -> None:
+    count = sum(queue.count for queue in trial.kernel.program.queues)
+    used, needed = trial.run.profile.memory["UB"], count * TILE_LENGTH * trial.inputs[0].itemsize
+    if used > needed:
+        raise Wrong(
+            f"The values are right, but the kernel takes {used:,} bytes of the UB, where {count} "
+            f"buffers of one tile need {needed:,}. A buffer holds a tile, not a core's share.",
+            "buffers too large",
+        )
+
+
+def place_cause(trial: Trial) -> str | None:
+    good = np.isclose(trial.outputs[0], trial.expected[0], rtol=2e-3, atol=1e-3)
+    if good[: TOTAL_LENGTH // CORES].all():
+        return "Only core 0 is right. Every tensor in GM must start at this core's own share."
+    if good[:TILE_LENGTH].all():
+        return "The first tile is right. Does every copy, in and out, move on with the tile?"
+    return None
+
+
+def overflow_cause(trial: Trial) -> str | None:
+    large = np.abs(trial.inputs[0]) >= 256
+    if not trial.outputs[0][large].any():
+        return "The result is 0 wherever |x| is 256 or more: x * x overflowed float16."
+    return None
+
+
+LAB = Lab(
+    "09_fixed_add",
+    "Fixed-shape Add",
+    goal="Write a kernel in the style of Ascend C: Init, Process, three stages and their queues",
+    exercises=[
+        KernelExercise(
+            "asc_one_tile",
+            "One tile through the queues",
+            takes="add_tile",
+            launch=on_one_core,
+            reference=np.add,
+            cases=[case(TILE_LENGTH, TILE_LENGTH, edges=(0, 1000))],
+            lookalikes={"You add x to itself. Is y copied from y_gm?": lambda x, y: x + x},
+            rules=[rules.uses("vadd", why="Add with asc.add."), through_queues],
+            hint="Each of the three buffers gets four calls, in this order: `alloc_tensor`, "
+            "`enque`, `deque`, `free_tensor`. Fill it before `enque`; read it after `deque`.",
+        ),
+        KernelExercise(
+            "asc_cores",
+            "Init on eight cores",
+            takes="halve_on_cores",
+            launch=on_all_cores,
+            reference=lambda x: x / 2,
+            cases=[case(TOTAL_LENGTH, dtype=dtype) for dtype in ("float16", "float32")],
+            diagnose=place_cause,
+            rules=[shares_evenly, through_queues, double_buffered, buffers_hold_a_tile],
+            hint="Core `asc.get_block_idx()` starts that many shares into both `x` and `z`. "
+            "`self.length` is one share. Buffers are measured in bytes, which depend on the dtype.",
+        ),
+        KernelExercise(
+            "asc_scratch",
+            "Room to work",
+            takes="squash",
+            launch=on_one_core,
+            reference=lambda x: x / np.sqrt(1 + x * x),
+            cases=[case(TOTAL_LENGTH, edges=(0, 256, -300, 60000))],
+            diagnose=overflow_cause,
+            rules=[through_queues],
+            hint="Take two TBufs of `TILE_LENGTH * 4` bytes: one keeps x as float32, and the other "
+            "becomes the square, the sum, the root and the quotient in turn.",
+        ),
+        KernelExercise(
+            "asc_fixed_add",
+            "The whole Add",
+            takes="add_custom",
+            launch=on_all_cores,
+            reference=np.add,
+            cases=[case(TOTAL_LENGTH, TOTAL_LENGTH, dtype=d) for d in ("float16", "float32")],
+            lookalikes={"You add x to itself. Is y copied from y_gm?": lambda x, y: x + x},
+            diagnose=place_cause,
+            rules=[
+                rules.uses("vadd", why="Add with asc.add."),
+                shares_evenly,
+                through_queues,
+                double_buffered,
+                buffers_hold_a_tile,
+            ],
+            hint="Whatever is done for `x` is done for `y` too: a view at this core's share, a "
+            "queue, its buffers, a copy in, a `deque` and a `free_tensor`.",
+        ),
+    ],
+)
