@@ -1,0 +1,135 @@
+"""Lab 11: planted faults, and the tools that find them."""
+
+from typing import Any
+
+import numpy as np
+
+from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
+from opkit.course.exercises._asc import bind, orders_its_own_pipes, shares_evenly, through_queues
+from opkit.testing import Case
+
+TILE = 8
+
+
+def on_two_cores(case: Case, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 2, *arrays, arrays[0].size)
+
+
+def on_one_core(case: Case, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 1, *arrays, arrays[0].size)
+
+
+def launch_roll(case: Case, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 1, *arrays, len(arrays[0]), case.attrs["shift"])
+
+
+def launch_sums(case: Case, arrays: list[np.ndarray], kernel: Any) -> Any:
+    return bind(kernel, 1, *arrays, *arrays[0].shape[:2])
+
+
+def is_right(trial: Trial) -> np.ndarray:
+    return np.isclose(trial.outputs[0], trial.expected[0], rtol=1e-5, atol=1e-6)
+
+
+def place_cause(trial: Trial) -> str | None:
+    good = is_right(trial).reshape(2, -1, TILE)  # by core, tile and element
+    if good[0].all():
+        return "Core 0 is right and core 1 is wrong. What does core 1 copy in?"
+    if good[0, 0].all():
+        return "The first tile is right and the second is wrong. What does the second copy in?"
+    return None
+
+
+def sums_cause(trial: Trial) -> str | None:
+    if is_right(trial)[0].all():
+        return "The first batch is right, and later ones are not. What does their total start as?"
+    return None
+
+
+def keeps_the_pipes_running(trial: Trial) -> None:
+    if "pipe_barrier" in trial.kernel.instructions or trial.kernel.program.queues:
+        raise Wrong(
+            "The values are right, but this kernel is to be mended with set_flag and wait_flag "
+            "alone, without a barrier or a queue.",
+            "not with flags",
+        )
+
+
+def hunt(name: str, title: str, **options: Any) -> KernelExercise:
+    return KernelExercise(name, f"Bug hunt: {title}", partial=False, **options)
+
+
+def float32(*shapes: Any, **options: Any) -> Case:
+    return case(*shapes, dtype="float32", values=(1, 4), **options)
+
+
+LAB = Lab(
+    "11_bug_hunt",
+    "Bug hunt",
+    goal="Find planted faults with CPU mode, prints, the debugger and the simulator's checks",
+    exercises=[
+        hunt(
+            "hunt_index",
+            "the test that passed",
+            takes="add_pairs",
+            launch=on_two_cores,
+            reference=np.add,
+            cases=[float32(n, n) for n in (32, 208)],
+            diagnose=place_cause,
+            rules=[shares_evenly, through_queues],
+            hint="Print `y_local` for each core and tile. With `y = np.arange(32)`, its first "
+            "value is the element that it was copied from. Which should that be?",
+        ),
+        hunt(
+            "hunt_roll",
+            "a row before the first",
+            takes="roll_rows",
+            launch=launch_roll,
+            reference=lambda x, shift: np.roll(x, shift, axis=0),
+            cases=[
+                float32((rows, TILE), attrs={"shift": shift})
+                for rows, shift in [(3, 1), (3, 0), (4, -1), (5, 7), (6, -20), (7, 100)]
+            ],
+            elementwise=False,
+            lookalikes={"The rows roll the wrong way.": lambda x, shift: np.roll(x, -shift, 0)},
+            rules=[rules.one_build],
+            hint="In a kernel, `-1 % 3` is -1. Take the remainder first, and add `rows` if it is "
+            "negative. Adding `rows` beforehand is not enough for a large shift.",
+        ),
+        hunt(
+            "hunt_sums",
+            "what was there before",
+            takes="batch_sums",
+            launch=launch_sums,
+            reference=lambda x: x.sum(axis=1),
+            cases=[float32((*shape, 16)) for shape in [(1, 2), (2, 3), (5, 1)]],
+            elementwise=False,
+            diagnose=sums_cause,
+            rules=[through_queues],
+            hint="Print `total` just before the loop over rows. It should be 16 zeros, for every "
+            "batch. `asc.duplicate` counts elements.",
+        ),
+        hunt(
+            "hunt_queue",
+            "the third tile",
+            takes="gate",
+            launch=on_one_core,
+            reference=lambda x, y: x * y + x,
+            cases=[float32(n, n) for n in (3 * TILE, 20 * TILE)],
+            rules=[through_queues],
+            hint="Every `deque` needs a `free_tensor`, and that must come after the last "
+            "instruction that reads the tensor.",
+        ),
+        hunt(
+            "hunt_flags",
+            "flags by hand",
+            takes="triple",
+            launch=on_one_core,
+            reference=lambda x: 3 * x,
+            cases=[float32(n) for n in (TILE, 2 * TILE, 9 * TILE)],
+            rules=[orders_its_own_pipes, keeps_the_pipes_running],
+            hint="The buffer changes hands three times in a turn: MTE2 to V, V to MTE3, and MTE3 "
+            "back to MTE2. Each needs a flag, and each flag as many sets as waits.",
+        ),
+    ],
+)
