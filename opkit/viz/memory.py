@@ -61,10 +61,13 @@ class _Player:
             self.faults[len(self.events)] = ended
         for fault in run.warnings if len(self.events) else ():
             self.faults.setdefault(self._step_of(fault), fault)
-        # A queue's buffers are plain bytes, so their dtype is that of the tensors put in them.
+        # A TBuf and a queue's buffers are plain bytes: they take the dtype of the tensors in them.
         self.dtypes = {index: buffer.dtype for index, buffer in enumerate(self.program.buffers)}
-        for queue in self.program.queues:
-            slots = range(queue.first, queue.first + queue.count)
+        groups = [range(queue.first, queue.first + queue.count) for queue in self.program.queues]
+        for index, buffer in enumerate(self.program.buffers):
+            if (buffer.scope, buffer.dtype) == ("UB", "uint8"):
+                groups.append(range(index, index + 1))
+        for slots in groups:
             for event, slot in np.argwhere(np.isin(self.events["buffer"], slots))[:8]:
                 if found := operands(self._statement(event)).get(slot):
                     self.dtypes |= dict.fromkeys(slots, found[1].dtype)

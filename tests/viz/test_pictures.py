@@ -148,6 +148,14 @@ def test_buffers_show_values_queues_and_the_line():
     assert "enqueued" in says(picture.set(step=13))
 
 
+def test_buffers_show_scratch_bytes_in_the_dtype_that_is_used():
+    b = Builder()
+    scratch = b.local_buffer("scratch", "uint8", 64)
+    b.vector("vector_dup", 16, dst=scratch.viewed_as("float32"), scalar=1.5)
+    text = says(viz.buffers(Kernel(b.finish("fill", [], []))))
+    assert "16 float32" in text and "1.5 1.5" in text
+
+
 def test_buffers_paint_only_the_lanes_that_are_touched():
     picture = viz.buffers(ran(strided())).set(step=1)
     assert painted(picture, look.READ, "x_ub").sum() / 1160 == pytest.approx(40 / 256, abs=0.01)
