@@ -86,6 +86,10 @@ LAB = Lab(
                 "Nothing holds the result above 0.": lambda x: np.minimum(x / 4 + 0.5, 1),
                 "Only the last step counts: each step must take the result of the one before, "
                 "and not x.": lambda x: np.minimum(x, 1),
+                "Every result is 1. `vmaxs` sets the lower limit, 0, and `vmins` the "
+                "upper limit, 1.": lambda x: np.ones_like(x),
+                "Every result is 0. The lower limit comes from `vmaxs(t, 0.0)`, and the upper "
+                "from `vmins(t, 1.0)`.": lambda x: np.zeros_like(x),
                 "The addition comes before the multiplication.": lambda x: np.clip(
                     (x + 0.5) / 4, 0, 1
                 ),

@@ -97,7 +97,11 @@ QUESTIONS = [
     Question("cores", "The comment under the first line gives block_dim."),
     Question("rows_per_core", "See how far block_idx moves the target of the last data_move."),
     Question("bytes_per_copy", "A data_move copies nburst runs, each of `burst` 32-byte blocks."),
-    Question("copies_per_core", "Count the rounds of the loop around the data_move from x."),
+    Question(
+        "copies_per_core",
+        "Count the rounds of the loop around the data_move from x. The picture's tiles are those "
+        "of the output.",
+    ),
     Question("across_lanes", "It is the one that reads x_ub and writes one number for each row."),
 ]
 

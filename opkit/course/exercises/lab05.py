@@ -178,13 +178,13 @@ class Ending(NamedTuple):
 
 
 ENDINGS = [
-    Ending("was compared, and passed", "success", "", True, None),
+    Ending("passed its comparison", "success", "", True, None),
     Ending("gave wrong values", "success", "compare", True, "compare_data"),
     Ending("did not build", "success", "build", False, "atc_single_op_convert"),
     Ending("faulted as it ran", "success", "run", False, "run_acl_code"),
-    Ending("failed, as it was expected to", "failed", "build", False, None),
-    Ending("was expected to fail, and did not", "failed", "", True, "should have failed"),
-    Ending("was expected to fail, and ran unchecked", "failed", "", False, "should have failed"),
+    Ending("failed as expected", "failed", "build", False, None),
+    Ending("succeeded against expectation", "failed", "", True, "should have failed"),
+    Ending("ran unchecked against expectation", "failed", "", False, "should have failed"),
     Ending("succeeded with nothing to compare", "success", "", False, "not compared"),
 ]
 
@@ -231,12 +231,16 @@ def judge_hunt(bug: Any, items: list[dict[str, Any]], rng: np.random.Generator) 
 
 def scoreboard(items: list[dict[str, Any]]) -> str:
     """A table of which case catches which planted bug."""
+    from opkit.course.exercises import _leaky_relu
+
     cases, bugs = read_cases(json.dumps(items), MOST_RUNS)[1], planted_bugs()
     width = max(len(case.name) for case in cases)
     lines = [" " * width + "".join(f"{bug!s:>8}" for bug in bugs)]
     for case in cases:
         caught = [failure_of(bug.entry, case) and not case.should_fail for bug in bugs]
         marks = "".join(f"{'caught' if hit else '-':>8}" for hit in caught)
+        if not case.should_fail and failure_of(_leaky_relu.leaky_relu, case):
+            marks = "   false alarm: the correct operator fails it too"
         lines.append(f"{case.name:{width}}{marks}")
     return "\n".join(lines)
 
@@ -262,7 +266,8 @@ LAB = Lab(
             returns=str,
             judge=judge_case_file,
             hint="Two objects: one whose lists expand to six runs, and one that expects to fail. "
-            "Give the input and the output the same lists.",
+            "Give the input and the output the same lists. JSON allows no comma before a "
+            "closing bracket.",
         ),
         Exercise(
             "triage",

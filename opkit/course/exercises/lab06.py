@@ -1,5 +1,6 @@
 """Lab 06: what a framework must know about an operator."""
 
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -55,6 +56,8 @@ def require_signature(op: ops.Operator) -> None:
 
 def judge_prototype(_: tuple[()], text: str, rng: np.random.Generator) -> None:
     require_signature(op := read_definition(text, "reduce_sum.h"))
+    if re.search(r"Bool\s*,\s*False", text):
+        raise Wrong("A header is C++, which spells False in lower case.", "attribute default")
     for port, wanted in zip(op.ports, (SUM_DTYPES, SUM_DTYPES.values()), strict=True):
         if set(port.dtypes) != set(wanted):
             found = ", ".join(sorted(set(port.dtypes)))
@@ -119,17 +122,20 @@ def judge_inference(
     call: Call, answer: tuple[list[int] | str, str], rng: np.random.Generator
 ) -> None:
     shape, dtype = answer
+    rank = len(call.shape)
+    valid = f"The axes of this tensor run from {-rank} to {rank - 1}."
     try:
         total = np.zeros(call.shape).sum(tuple(call.axes), keepdims=call.keep_dims)
     except np.exceptions.AxisError:
         if shape == "refused":
             return
-        cause = f"A tensor with {len(call.shape)} axes lacks one of {call.axes}. Raise ValueError."
-        raise Wrong(cause, "bad axis accepted") from None
+        raise Wrong(f"{valid} Raise ValueError for {call.axes}.", "bad axis accepted") from None
+    if shape == "refused":
+        raise Wrong(f"{valid} Yet {call.axes} raises a ValueError.", "good axis refused")
     if shape != (wanted := list(np.shape(total)) or [1]):
         rule = "A reduced axis is dropped, and all others stay."
         if not np.shape(total):
-            rule = "The chip has no tensors without axes."
+            rule = "The DSL has no tensors without axes."
         elif min(call.axes) < 0:
             rule = "A negative axis counts from the end. " + rule * (not call.keep_dims)
         elif call.keep_dims:

@@ -51,6 +51,8 @@ class Definition(msgspec.Struct):
 
 
 def ask_definition(_: tuple[()], op: Any) -> Definition:
+    if op is None:
+        raise Wrong("`definition` is still None. Put your ops.Operator in its place.")
     if not isinstance(op, ops.Operator):
         raise Wrong(f"The definition should be an ops.Operator, not a {type(op).__name__}.")
     inputs, outputs = ([port.name for port in ports] for ports in (op.inputs, op.outputs))
@@ -109,7 +111,14 @@ def draw_nodes(rng: np.random.Generator) -> list[dict[str, float]]:
 def ask_plugin(attrs: dict[str, float], plugin: Any) -> Mapped:
     if not isinstance(plugin, ops.Plugin):
         raise Wrong(f"The answer should be an ops.Plugin, not a {type(plugin).__name__}.")
-    translated = plugin.translate(dict(attrs))
+    try:
+        translated = plugin.translate(dict(attrs))
+    except KeyError as error:
+        raise Wrong(
+            f"Your function looks up {error}, but this node's attributes are {attrs}. A node may "
+            "leave out an attribute that has a default.",
+            "attribute missing",
+        ) from None
     if not isinstance(translated, dict):
         raise Wrong(f"The attrs function should return a dict, not {translated!r}.")
     return Mapped(plugin.origin, plugin.op_type, plugin.domain, translated)
@@ -124,8 +133,8 @@ def judge_plugin(attrs: dict[str, float], mapped: Mapped, rng: np.random.Generat
         )
     if mapped.domain != DOMAIN:
         raise Wrong(
-            f"The domain is {mapped.domain!r}. Match only the model's: a QuickGelu from another "
-            "domain may mean something else.",
+            f"The domain is {mapped.domain!r}. Match only the one that `show(model)` prints: a "
+            "QuickGelu from another domain may mean something else.",
             "wrong domain",
         )
     for name in mapped.attrs.keys() - {"beta"}:
@@ -220,7 +229,8 @@ LAB = Lab(
             ask=ask_definition,
             returns=Definition,
             judge=judge_definition,
-            hint="Entry k of the input's dtypes goes with entry k of the output's, as in op info.",
+            hint="Two ports with the same lists, and one attribute. Describe Swish, and leave "
+            "QuickGelu to the plug-in.",
         ),
         KernelExercise(
             "swish",
@@ -253,7 +263,8 @@ LAB = Lab(
             ask=lambda attrs, make_plugin: ask_plugin(attrs, make_plugin()),
             returns=Mapped,
             judge=judge_plugin,
-            hint="A dict can only rename. To supply a default, give `attrs` a function.",
+            hint="A dict can only rename. To supply a default, give `attrs` a function that "
+            "uses `dict.get`.",
         ),
         Exercise(
             "release",

@@ -13,6 +13,10 @@ ATTEMPTS = {
         wrong("below 1", "dsl.vmins(positive, 1.0)", "positive"),
         wrong("above 0", "vmins(positive", "vmins(shifted"),
         wrong("Only the last step counts", "vmins(positive", "vmins(x"),
+        wrong("Every result is 1", "vmaxs(shifted", "vmins(shifted", "vmins(pos", "vmaxs(pos"),
+        wrong(
+            "Every result is 0", "shifted, 0.0", "shifted, 1.0", "positive, 1.0", "positive, 0.0"
+        ),
         wrong("returned nothing", "return ", ""),
         right(write="return dsl.vmuls(dsl.vadds(dsl.clip(x, 2.0, -2.0), 2.0), 0.25)"),
     ],

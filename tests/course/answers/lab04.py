@@ -42,6 +42,7 @@ ATTEMPTS = {
     "reading": [
         wrong("cores is not 48", "= 12", "= 48"),
         wrong("nburst runs", "8 * 256 * 32", "256 * 32"),
+        wrong("tiles are those of the output", '"] = 2', '"] = 1'),
         wrong("one number for each row", '"vcadd"', '"vadd"'),
         right("8 * 256 * 32", "65536"),
     ],

@@ -22,7 +22,7 @@ ATTEMPTS = {
         right('["ND"]', '"ND"', '["float16", "float32"]', '["float32", "float16"]'),
     ],
     "triage": [
-        wrong("as it was expected to needs no attention", 'entry["expect"] == "failed"', "False"),
+        wrong("failed as expected needs no attention", 'entry["expect"] == "failed"', "False"),
         wrong("gets 'compare_data', but you say 'atc", "[-1]", "[0]"),
         wrong("gets 'not compared', but you leave it out", 'not entry["compared"]', "False"),
         right('entry["status"] == "success"', 'entry["status"] != entry["expect"]'),

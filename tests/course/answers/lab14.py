@@ -22,6 +22,7 @@ ATTEMPTS = {
         wrong("means 1.702, but runs with beta=1.0", "attrs=translate", 'attrs={"alpha": "beta"}'),
         wrong("no attribute 'alpha'", "attrs=translate, ", ""),
         wrong("model's type comes first", '"QuickGelu", "Swish"', '"Swish", "QuickGelu"'),
+        wrong("may leave out an attribute", '.get("alpha", 1.702)', '["alpha"]'),
         wrong("The domain is None", ', domain="com.microsoft"', ""),
         wrong("alpha=0.0 runs with beta=1.702", 'get("alpha", 1.702)', 'get("alpha") or 1.702'),
         right('attrs.get("alpha", 1.702)', 'attrs["alpha"] if "alpha" in attrs else 1.702'),
