@@ -4,7 +4,7 @@
 # isort: off
 from typing import NoReturn as _NoReturn
 
-from opkit import errors as _errors
+from opkit import frontend as _frontend
 from opkit.asc import config, runtime
 from opkit.asc.calls import (
     ceildiv, data_copy, data_copy_pad, dump_tensor, get_block_idx, get_block_num, pipe_barrier,
@@ -49,7 +49,5 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _NoReturn:
-    hint = _errors.suggest(name, __all__)
-    if name == "adv":
-        hint = " Build the function from the vector calls, or use the DSL."
-    raise _errors.UnknownName(f"asc has no {name!r}.{hint}")
+    hint = "Build the function from the vector calls, or use the DSL." * (name == "adv")
+    _frontend.missing("asc", name, __all__, hint)

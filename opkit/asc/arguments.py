@@ -77,13 +77,9 @@ class Arguments:
 
 
 def _fields(value: Any) -> Any:
-    return (
-        vars(value)
-        if isinstance(value, Struct)
-        else value.fields
-        if isinstance(value, Plan)
-        else None
-    )
+    if isinstance(value, Plan):
+        return value.fields
+    return vars(value) if isinstance(value, Struct) else None
 
 
 def _plan_struct(plan: Plan) -> Struct:

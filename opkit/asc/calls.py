@@ -1,6 +1,5 @@
 """Copies, synchronisation, printing and the other calls that are not vector instructions."""
 
-import re
 from typing import Any
 
 from opkit.asc import types
@@ -11,14 +10,14 @@ from opkit.asc.session import (
     fixed,
     instance,
     integer,
-    is_number,
     run_time,
 )
 from opkit.asc.tensors import GlobalAddress, Tensor
 from opkit.chips import BLOCK
 from opkit.errors import Fault
+from opkit.frontend import printable
 from opkit.ir.dtypes import SIZES
-from opkit.ir.expr import BLOCK_COUNT, BLOCK_INDEX, as_expr
+from opkit.ir.expr import BLOCK_COUNT, BLOCK_INDEX, as_expr, constant
 from opkit.ir.nodes import Dump, Ref
 from opkit.ir.table import PIPES
 
@@ -109,9 +108,9 @@ def data_copy(dst: Tensor, src: Tensor, count: Any = None, repeat_params: Any = 
         builder.instr("data_move", **ends, burst=blocks)
 
 
-def data_copy_pad(dst: Tensor, src: Tensor, params: Any, pad_params: Any = None) -> None:
+def data_copy_pad(dst: Tensor, src: Tensor, data_copy_params: Any, pad_params: Any = None) -> None:
     """Copy any number of bytes between global memory and the UB."""
-    ends = _ends("data_copy_pad", dst, src)
+    ends, params = _ends("data_copy_pad", dst, src), data_copy_params
     if not isinstance(params, types.DataCopyParams):
         raise Fault(
             "bad-parameter",
@@ -152,36 +151,25 @@ def pipe_barrier(pipe: Any) -> None:
     current().builder.instr("pipe_barrier", pipe=-1 if name == "ALL" else PIPES.index(name))
 
 
-def sync_all() -> None:
-    """Wait until every core has come this far."""
+def sync_all(
+    gm_workspace: Any = None, ub_workspace: Any = None, used_cores: Any = 0, is_aiv_only: Any = True
+) -> None:
+    """Wait until every core has come this far. The model needs no workspace for it."""
+    cores = as_expr(integer("used_cores", used_cores))
+    every = constant(cores) == 0 or (cores == 0) | (cores == BLOCK_COUNT)
+    current().builder.require(every, "unsupported", "sync_all cannot wait for only some cores.")
     current().builder.instr("block_barrier")
 
 
 def printf(desc: str, *params: Any) -> None:
     """C's printf, in both modes."""
-    if not isinstance(desc, str):
-        raise Fault("bad-parameter", f"printf starts with a format, not {described(desc)}.")
-    values, numbers = list(params), []
+    current().builder.print(*printable(desc, params, _printed))
 
-    def fill(found: re.Match) -> str:
-        if found[0] == "%%":
-            return found[0]
-        spec, letter = found[1], found[2]
-        if not letter or not values:
-            raise Fault("bad-parameter", f"printf has no value for {found[0]!r} in {desc!r}.")
-        value = values.pop(0)
-        if letter == "s" and not is_number(value):
-            return (f"%{spec}s" % (value,)).replace("%", "%%")
-        if not is_number(value):
-            message = f"printf cannot show {described(value)}. For a tensor, use asc.dump_tensor."
-            raise Fault("bad-parameter", message)
-        numbers.append(value)
-        return f"%{spec}{letter}"
 
-    text = re.sub(r"%%|%([-+ #0]*\d*(?:\.\d+)?)(?:ll?|h)?([diuxXfFeEgGs]?)", fill, desc)
-    if values:
-        raise Fault("bad-parameter", f"printf has {len(values)} more values than {desc!r} shows.")
-    current().builder.print(text, *numbers)
+def _printed(value: Any) -> list[Any]:
+    if isinstance(value, Tensor | GlobalAddress):
+        raise Fault("bad-parameter", "printf cannot show a tensor. Use asc.dump_tensor.")
+    return [value]
 
 
 def dump_tensor(tensor: Tensor, desc: Any, dump_size: Any) -> None:

@@ -5,7 +5,7 @@ import inspect
 import numbers
 import re
 import traceback
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from opkit.asc.staleness import Dependencies
 from opkit.asc.tensors import GlobalAddress
 from opkit.asc.tidy import remove_dead_assignments
 from opkit.errors import Fault, Line, OpkitError, suggest
+from opkit.frontend import MISUSE, unplaced
 from opkit.ir.builder import Builder
 from opkit.ir.table import MAX_BLOCK_DIM
 from opkit.sim import Kernel, Run, Stepper, publish
@@ -90,9 +91,18 @@ class JitFunction:
         bound.apply_defaults()
         return Arguments(bound.arguments, self._constant_names)
 
-    def _call(self, values: dict[str, Any]) -> None:
-        bound = inspect.BoundArguments(self._signature, values)
-        if hooks.prepared(self.__jit__)(*bound.args, **bound.kwargs) is not None:
+    def _call(self, session: Session, arguments: Arguments, declare: Callable) -> None:
+        # In CPU mode a debugger's exit, or a check of the user's own, passes as it is.
+        slips = (OpkitError, *MISUSE) if session.cpu else (Exception,)
+        try:
+            with session.active():
+                bound = inspect.BoundArguments(self._signature, arguments.inside(declare))
+                result = hooks.prepared(self.__jit__)(*bound.args, **bound.kwargs)
+        except Fault:
+            raise
+        except slips as error:
+            raise _as_fault(error, session) from error
+        if result is not None:
             code = self.__jit__.__code__
             raise Fault(
                 "unsupported",
@@ -120,17 +130,9 @@ class JitFunction:
         ]
         builder.line = None
         arrays = [i for i, leaf in enumerate(arguments.leaves) if isinstance(leaf[2], np.ndarray)]
-        try:
-            with session.active():
-                self._call(
-                    arguments.inside(
-                        lambda i: (GlobalAddress if i in arrays else Scalar)(declared[i])
-                    )
-                )
-        except Fault:
-            raise
-        except Exception as error:
-            raise _as_fault(error, session) from error
+        self._call(
+            session, arguments, lambda i: (GlobalAddress if i in arrays else Scalar)(declared[i])
+        )
         draft = builder.finish(self._name, [], [])
         remove_dead_assignments(draft.body)
         read, written = global_access(draft)
@@ -156,13 +158,12 @@ class JitFunction:
             for i, (name, _, value) in enumerate(leaves)
             if isinstance(value, np.ndarray)
         }
+
+        def declare(i: int) -> Any:
+            return GlobalAddress(refs[i]) if i in refs else run_time(leaves[i][2])
+
         for _ in twin.blocks():
-            with Session(twin, cpu=True).active():
-                self._call(
-                    arguments.inside(
-                        lambda i: GlobalAddress(refs[i]) if i in refs else run_time(leaves[i][2])
-                    )
-                )
+            self._call(Session(twin, cpu=True), arguments, declare)
         run = twin.result(self._name)
         given = {name: value for name, _, value in leaves}
         for output, array in zip(run.kernel.outputs, run.outputs, strict=True):
@@ -195,7 +196,7 @@ class Launcher(NamedTuple):
 
 
 def _as_fault(error: Exception, session: Session) -> Fault:
-    """Python's own errors, met while compiling, at the innermost line of the kernel."""
+    """Python's own errors, at the innermost line of the kernel."""
     files = {function.__code__.co_filename for function in session.functions}
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
     line = Line.at(frames[-1].filename, frames[-1].lineno or 0) if frames else None
@@ -207,7 +208,11 @@ def _as_fault(error: Exception, session: Session) -> Fault:
                 return Fault(
                     "unsupported", f"{name!r} has no value here. {session.lost[name]}", line
                 )
-    text = str(error) if isinstance(error, OpkitError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, OpkitError):
+        return Fault("unsupported", unplaced(error), line)
+    text = f"{type(error).__name__}: {error}"
+    if isinstance(error, AttributeError) and error.name:
+        text += f".{suggest(error.name, getattr(error.obj, '__members__', dir(error.obj)))}"
     return Fault("unsupported", text, line)
 
 

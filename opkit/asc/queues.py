@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 from opkit.asc.session import UNNAMED, Body, current, described, fixed, instance, integer
-from opkit.asc.tensors import LocalTensor, Suggesting, vector_position
+from opkit.asc.tensors import LocalTensor, vector_position
 from opkit.asc.types import HardEvent, TPosition, data_type
 from opkit.chips import BLOCK
 from opkit.errors import Fault
+from opkit.frontend import Suggesting
 from opkit.ir.expr import Var, as_expr
 from opkit.ir.nodes import Ref
 
@@ -143,7 +144,7 @@ class TPipe(Suggesting):
             pipes, depth = target._pipes, target.depth
             target._index = session.builder.queue(target.name, *pipes, depth, num, nbytes)
 
-    def fetch_event_id(self, event: Any) -> int:
+    def fetch_event_id(self, event: Any = HardEvent.V_S) -> int:
         """The id that alloc_event_id would give next."""
         chip, taken = current().builder.chip, self._event_ids[instance("event", event, HardEvent)]
         if len(taken) == chip.event_ids:
@@ -154,12 +155,12 @@ class TPipe(Suggesting):
             )
         return min(set(range(chip.event_ids)) - taken)
 
-    def alloc_event_id(self, event: Any) -> int:
+    def alloc_event_id(self, event: Any = HardEvent.V_S) -> int:
         event_id = self.fetch_event_id(event)
         self._event_ids[event].add(event_id)
         return event_id
 
-    def release_event_id(self, id: int, event: Any) -> None:
+    def release_event_id(self, id: int, event: Any = HardEvent.V_S) -> None:
         self._event_ids[instance("event", event, HardEvent)].discard(id)
 
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opkit import tiling
 from opkit.asc.session import Scalar
 from opkit.asc.types import data_type, int32
 from opkit.errors import OpkitError, UnknownName, suggest
+from opkit.tiling.plan import pack
 
 
 class Field:
@@ -57,7 +57,7 @@ class Struct:
         if not isinstance(value, kinds):
             raise OpkitError(f"The field {name} cannot hold a {type(value).__name__}.")
         if isinstance(member, Field) and not isinstance(value, Scalar):
-            data = tiling.pack([(name, member.dtype, value)])  # refuses what does not fit
+            data = pack([(name, member.dtype, value)])  # refuses what does not fit
             value = np.frombuffer(data, np.dtype(member.dtype).newbyteorder("<")).item()
         vars(self)[name] = value
 
@@ -70,7 +70,7 @@ class Struct:
 
     def to_bytes(self) -> bytes:
         """The struct as C lays it out: the contents of `tiling.bin`."""
-        return tiling.pack(self._rows())
+        return pack(self._rows())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"

@@ -7,7 +7,8 @@ import numpy as np
 
 from opkit.asc.session import UNNAMED, Scalar, current, instance, integer, run_time
 from opkit.asc.types import DataType, TPosition, data_type
-from opkit.errors import Fault, OpkitError, UnknownName, suggest
+from opkit.errors import Fault, OpkitError
+from opkit.frontend import Opaque
 from opkit.ir.dtypes import SIZES
 from opkit.ir.expr import Expr, Var, as_expr, constant
 from opkit.ir.nodes import Ref
@@ -25,15 +26,7 @@ def vector_position(position: Any) -> Any:
     return position
 
 
-class Suggesting:
-    """Answers a misspelt method with the nearest real ones."""
-
-    def __getattr__(self, name: str) -> Any:
-        public = (known for known in dir(type(self)) if not known.startswith("_"))
-        raise UnknownName(f"{type(self).__name__} has no {name!r}.{suggest(name, public)}")
-
-
-class GlobalAddress(Suggesting):
+class GlobalAddress(Opaque):
     """What an array argument is inside a kernel. Adding a number moves it by that many elements."""
 
     def __init__(self, ref: Ref) -> None:
@@ -51,11 +44,18 @@ class GlobalAddress(Suggesting):
     def __sub__(self, elements: Any) -> "GlobalAddress":
         return self + -integer("an offset", elements)
 
+    def _refuse(self) -> NoReturn:
+        raise Fault(
+            "unsupported",
+            "inside a kernel, an array argument is only an address. Make an asc.GlobalTensor(), "
+            "and call its set_global_buffer. Pass the length as another argument.",
+        )
+
     def __repr__(self) -> str:
         return f"<GlobalAddress of {self.dtype}>"
 
 
-class Tensor(Suggesting):
+class Tensor(Opaque):
     _ref: Ref | None = None
     _size: Expr | None = None  # elements
 
@@ -90,14 +90,16 @@ class Tensor(Suggesting):
             self.ref.shifted(index), None if self._size is None else self._size - index
         )
 
-    def _not_elements(self, *_: object) -> NoReturn:
+    def _refuse(self) -> NoReturn:
         raise Fault(
             "unsupported",
             "t[n] is the tensor from element n on, not one element. Use t.get_value(n) and "
             "t.set_value(n, value) for elements, and calls such as asc.add for whole tensors.",
         )
 
-    __setitem__ = __iter__ = __add__ = __radd__ = __sub__ = __mul__ = __rmul__ = _not_elements
+    # Python would answer `t[i] == 0` and `if t[i]:` without a look at the element.
+    __eq__ = __ne__ = __bool__ = Opaque._operator
+    __hash__ = object.__hash__
 
     def get_size(self) -> Any:
         if self._size is None:
@@ -178,6 +180,12 @@ class GlobalTensor(Tensor):
         view = super()._view(ref, None if size is None else run_time(size).expr)
         view._registers = None
         return view
+
+    def get_value(self, offset: Any) -> Scalar:  # the vendor's name for the index differs here
+        return super().get_value(offset)
+
+    def set_value(self, offset: Any, value: Any) -> None:
+        super().set_value(offset, value)
 
     def get_phy_addr(self, offset: Any = 0) -> GlobalAddress:
         return GlobalAddress(self[offset].ref)

@@ -45,6 +45,8 @@ def _call(
     forms = [f"{operands} {extent}".split() for extent in extents]
 
     def call(*args: Any, **kwargs: Any) -> None:
+        if not kwargs.pop("is_set_mask", True):
+            raise Fault("unsupported", "is_set_mask=False is not modelled. Pass the mask here.")
         builder, given = current().builder, _bind(name, forms, args, kwargs)
         if "repeat_params" in given:
             kind = types.BinaryRepeatParams if "src1" in given else types.UnaryRepeatParams

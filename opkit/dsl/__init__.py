@@ -5,68 +5,18 @@ The names follow tbe.dsl; `dsl.te` has the older spelling, te.lang.cce.
 
 from typing import Any
 
-from opkit.dsl import errors, para_check, platform, register, shape_util, te, testing, tvm
-from opkit.dsl.api import (
-    broadcast,
-    cast_to,
-    ceil,
-    clip,
-    concat,
-    floor,
-    reduce_max,
-    reduce_mean,
-    reduce_min,
-    reduce_prod,
-    reduce_sum,
-    round,
-    split,
-    trunc,
-    tuple_sum,
-    vabs,
-    vadd,
-    vadds,
-    vand,
-    vaxpy,
-    vcmp,
-    vcmpsel,
-    vdiv,
-    vexp,
-    vlog,
-    vlogic,
-    vlrelu,
-    vmadd,
-    vmaddrelu,
-    vmax,
-    vmaxs,
-    vmin,
-    vmins,
-    vmla,
-    vmod,
-    vmul,
-    vmuls,
-    vnot,
-    vor,
-    vrec,
-    vrelu,
-    vrsqrt,
-    vsel,
-    vsqrt,
-    vsub,
-)
-from opkit.dsl.dynamic import OpImplMode, OpPatternMode, classify, compute
+from opkit.dsl import api, errors, para_check, platform, register, shape_util, te, testing
+from opkit.dsl.api import *  # noqa: F403
+from opkit.dsl.dynamic import OpImplMode, OpPatternMode, classify, compute  # noqa: F401
 from opkit.dsl.product import matmul
 from opkit.dsl.schedule import auto_schedule, build
-from opkit.dsl.shape_util import shape_to_list, variable_shape
+from opkit.dsl.shape_util import shape_to_list, variable_shape  # noqa: F401
 
 __all__ = [
-    "OpImplMode", "OpPatternMode", "auto_schedule", "broadcast", "build", "cast_to", "ceil",
-    "classify", "clip", "compute", "concat", "errors", "floor", "matmul", "para_check", "platform",
-    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "register", "round",
-    "shape_to_list", "shape_util", "split", "te", "testing", "trunc", "tuple_sum", "tvm", "vabs",
-    "vadd", "vadds", "vand", "variable_shape", "vaxpy", "vcmp", "vcmpsel", "vdiv", "vexp", "vlog",
-    "vlogic", "vlrelu", "vmadd", "vmaddrelu", "vmax", "vmaxs", "vmin", "vmins", "vmla", "vmod",
-    "vmul", "vmuls", "vnot", "vor", "vrec", "vrelu", "vrsqrt", "vsel", "vsqrt", "vsub",
+    "auto_schedule", "build", "classify", "compute", "errors", "matmul", "para_check", "platform",
+    "register", "shape_util", "te", "testing",
 ]  # fmt: skip
+__all__ += api.__all__
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The compute calls, in the spelling of tbe.dsl. Each checks its arguments and adds a node."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,10 +8,19 @@ from opkit import chips
 from opkit.dsl.errors import BAD_ARGUMENT, Refusal
 from opkit.dsl.graph import Const, Tensor, as_shape, number
 from opkit.dsl.operands import cast, choice, modes, operands, same_shape, tensors
-from opkit.dsl.shape_util import axis_check
+from opkit.dsl.shape_util import axis_check, refine_axis
+from opkit.frontend import explain_all
 from opkit.ir.dtypes import dtype_name
 from opkit.ir.expr import RELATIONS
 from opkit.ir.table import supports
+
+__all__ = [
+    "broadcast", "cast_to", "ceil", "clip", "concat", "floor", "reduce_max", "reduce_mean",
+    "reduce_min", "reduce_prod", "reduce_sum", "round", "split", "trunc", "tuple_sum", "vabs",
+    "vadd", "vadds", "vand", "vaxpy", "vcmp", "vcmpsel", "vdiv", "vexp", "vlog", "vlogic", "vlrelu",
+    "vmadd", "vmaddrelu", "vmax", "vmaxs", "vmin", "vmins", "vmla", "vmod", "vmul", "vmuls", "vnot",
+    "vor", "vrec", "vrelu", "vrsqrt", "vsel", "vsqrt", "vsub",
+]  # fmt: skip
 
 FAST, PRECISE = "high_performance", "high_precision"
 
@@ -20,7 +30,7 @@ def _elementwise(call: str, *values: Any, **params: Any) -> Tensor:
     return Tensor(call, inputs, inputs[0].shape, inputs[0].dtype, **params)
 
 
-def _named(function: Any, call: str, meaning: str) -> Any:
+def named(function: Any, call: str, meaning: str | None) -> Any:
     function.__name__ = function.__qualname__ = call
     function.__doc__ = meaning
     return function
@@ -30,7 +40,7 @@ def _unary(call: str, meaning: str) -> Callable[..., Tensor]:
     def function(raw_tensor: Tensor) -> Tensor:
         return _elementwise(call, raw_tensor)
 
-    return _named(function, call, meaning)
+    return named(function, call, meaning)
 
 
 def _tunable(call: str, meaning: str) -> Callable[..., Tensor]:
@@ -38,14 +48,14 @@ def _tunable(call: str, meaning: str) -> Callable[..., Tensor]:
         precise = choice(call, "impl_mode", impl_mode, (FAST, PRECISE)) == PRECISE
         return _elementwise(call, raw_tensor, precise=precise)
 
-    return _named(function, call, meaning)
+    return named(function, call, meaning)
 
 
 def _binary(call: str, meaning: str) -> Callable[..., Tensor]:
     def function(lhs: Tensor, rhs: Tensor) -> Tensor:
         return _elementwise(call, lhs, rhs)
 
-    return _named(function, call, meaning)
+    return named(function, call, meaning)
 
 
 def _with_scalar(call: str, meaning: str) -> Callable[..., Tensor]:
@@ -55,25 +65,26 @@ def _with_scalar(call: str, meaning: str) -> Callable[..., Tensor]:
             raise Refusal(BAD_ARGUMENT, f"{message} For two tensors, use {call[:-1]}.")
         return _elementwise(call, raw_tensor, scalar=number(scalar, call))
 
-    return _named(function, call, meaning)
+    return named(function, call, meaning)
 
 
 def _ternary(call: str, meaning: str) -> Callable[..., Tensor]:
     def function(tensor_0: Tensor, tensor_1: Tensor, tensor_2: Tensor) -> Tensor:
         return _elementwise(call, tensor_0, tensor_1, tensor_2)
 
-    return _named(function, call, meaning)
+    return named(function, call, meaning)
 
 
 def _rounding(call: str, meaning: str) -> Callable[..., Tensor]:
     def function(raw_tensor: Tensor, dtype: str = "int32") -> Tensor:
         (tensor,) = operands(call, raw_tensor)
         keeps = supports("vconv", chips.current().family, tensor.dtype)
+        dtype = dtype_name(dtype)
         choice(call, "dtype", dtype, ("int32", tensor.dtype) if keeps else ("int32",))
         dtype = tensor.dtype if "debug" in modes.get() else dtype
         return Tensor(call, [tensor], tensor.shape, dtype)
 
-    return _named(function, call, meaning)
+    return named(function, call, meaning)
 
 
 def _reduction(call: str, meaning: str) -> Callable[..., Tensor]:
@@ -82,16 +93,12 @@ def _reduction(call: str, meaning: str) -> Callable[..., Tensor]:
     ) -> Tensor:
         (tensor,) = operands(call, raw_tensor)
         choice(call, "impl_mode", impl_mode, (FAST, PRECISE))
-        axes = reduced_axes(tensor, axis)
+        axes = tuple(refine_axis(axis, tensor.shape))
         kept = [(i, size) for i, size in enumerate(tensor.shape) if keepdims or i not in axes]
         shape = [1 if i in axes else size for i, size in kept]
         return Tensor(call, [tensor], shape or [1], tensor.dtype, axes=axes)
 
-    return _named(function, call, meaning)
-
-
-def reduced_axes(tensor: Tensor, axis: Any) -> tuple[int, ...]:
-    return tuple(axis_check(tensor.ndim, axis if hasattr(axis, "__iter__") else [axis]))
+    return named(function, call, meaning)
 
 
 vabs = _unary("vabs", "The absolute value.")
@@ -152,6 +159,9 @@ def vlrelu(raw_tensor: Tensor, alpha: Any = 0) -> Tensor:
 def clip(data: Tensor, max_value: Any, min_value: Any) -> Tensor:
     """Limit to a range. The upper limit comes first."""
     high, low = number(max_value, "clip"), number(min_value, "clip")
+    if high < low:
+        message = f"clip takes the upper limit first, but got {high} and then {low}. Swap them."
+        raise Refusal(BAD_ARGUMENT, message)
     return _elementwise("clip", data, high=high, low=low)
 
 
@@ -280,3 +290,6 @@ def split(data: Tensor, split_dim: int, size_splits: Sequence[int]) -> tuple[lis
         Tensor("split", [data], shape, data.dtype, axis=axis, start=sum(sizes[:i]))
         for i, shape in enumerate(shapes)
     ]
+
+
+explain_all(sys.modules[__name__])

@@ -1,12 +1,14 @@
 """The names that dynamic-shape files use. opkit traces such a file again for each concrete
 shape, so there is always exactly one case."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from opkit.dsl.errors import BAD_ARGUMENT, Refusal
-from opkit.dsl.shape_util import axis_check, unify_broadcast_shapes, variable_shape
+from opkit.dsl.shape_util import refine_axis, unify_broadcast_shapes, variable_shape
+from opkit.frontend import explain_all
 
 
 class OpPatternMode:
@@ -32,7 +34,7 @@ def classify(ins: Sequence[Any], mode: str, extra_params: dict | None = None) ->
         return [list(map(_reshaped, ins, shapes))]
     if mode != OpPatternMode.REDUCE:
         return [list(ins)]
-    rank = max(len(item["shape"]) for item in ins if item.get("rel_pos_to_reduce") != "axis")
+    shape = max((i["shape"] for i in ins if i.get("rel_pos_to_reduce") != "axis"), key=len)
 
     def with_axes(item: dict) -> dict:
         axes = item.get("value", item.get("const_value"))
@@ -42,7 +44,7 @@ def classify(ins: Sequence[Any], mode: str, extra_params: dict | None = None) ->
                 "the axes of a reduction must be known when it is built. Put them into the axis "
                 "input's description, as 'const_value'.",
             )
-        return item | {"value": axis_check(rank, axes if hasattr(axes, "__len__") else [axes])}
+        return item | {"value": refine_axis(axes, shape)}
 
     return [[with_axes(i) if i.get("rel_pos_to_reduce") == "axis" else dict(i) for i in ins]]
 
@@ -50,3 +52,6 @@ def classify(ins: Sequence[Any], mode: str, extra_params: dict | None = None) ->
 def compute(_operator: Any = None) -> AbstractContextManager:
     """The block in which one case's graph is made."""
     return nullcontext()
+
+
+explain_all(sys.modules[__name__])

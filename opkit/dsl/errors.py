@@ -2,30 +2,12 @@
 
 from typing import Any, NoReturn
 
-from opkit.errors import Fault, Line, UnknownName, suggest
-
-__all__ = [
-    "get_error_message",
-    "raise_err_check_params_rules",
-    "raise_err_dtype_invalid",
-    "raise_err_input_dtype_not_supported",
-    "raise_err_input_format_invalid",
-    "raise_err_input_param_not_in_range",
-    "raise_err_input_param_range_invalid",
-    "raise_err_input_shape_invalid",
-    "raise_err_input_value_invalid",
-    "raise_err_inputs_dtype_not_equal",
-    "raise_err_inputs_shape_not_equal",
-    "raise_err_miss_mandatory_parameter",
-    "raise_err_pad_mode_invalid",
-    "raise_err_specific_reson",
-    "raise_err_two_input_dtype_invalid",
-    "raise_err_two_input_format_invalid",
-    "raise_err_two_input_shape_invalid",
-    "raise_runtime_error",
-]
+from opkit.errors import Fault, Line
+from opkit.frontend import missing
 
 BAD_ARGUMENT, BAD_COMBINATION, BAD_DTYPE = "E90001", "E90002", "E90003"
+OLD_NAMES = {"sum": "reduce_sum", "round_to": "clip", "cce_build_code": "build"}  # te.lang.cce's
+_OTHER_SPELLING = OLD_NAMES | {new: old for old, new in OLD_NAMES.items()}
 
 
 class Refusal(Fault):
@@ -42,9 +24,10 @@ class Refusal(Fault):
 
 def missing_name(module: str, name: str, known: Any, unmodelled: str = "") -> NoReturn:
     """The body of a module's `__getattr__`. `unmodelled` lists the vendor's other names."""
-    if name in unmodelled.split():
-        raise UnknownName(f"{module}.{name} exists in CANN, but opkit does not model it.")
-    raise UnknownName(f"{module} has no {name!r}.{suggest(name, known)}")
+    hint = "It exists in CANN, but opkit does not model it." * (name in unmodelled.split())
+    if _OTHER_SPELLING.get(name) in known:
+        hint = f"Here it is called {_OTHER_SPELLING[name]}."
+    missing(module, name, known, hint)
 
 
 def get_error_message(args: dict[str, Any]) -> str:
@@ -81,3 +64,5 @@ raise_err_input_shape_invalid = _raiser("E80028", "the shape of {} is wrong: {}"
 raise_err_two_input_shape_invalid = _raiser("E80029", "the shapes of {} and {} are wrong: {}")
 raise_err_two_input_format_invalid = _raiser("E80030", "the formats of {} and {} are wrong: {}")
 raise_err_specific_reson = _raiser("E61001", "{}")  # the vendor's spelling
+
+__all__ = ["get_error_message", *(name for name in dir() if name.startswith("raise_"))]

@@ -8,8 +8,9 @@ import math
 from dataclasses import dataclass, replace
 
 from opkit.dsl.graph import postorder
-from opkit.dsl.lowering import Node, strides
+from opkit.dsl.lowering import Node
 from opkit.dsl.tiles import Sizes
+from opkit.frontend import strides
 from opkit.ir.nodes import Ref
 
 Index = tuple[tuple[tuple[int, int], ...], ...]  # for each axis of a node, (loop axis, step) pairs

@@ -11,6 +11,7 @@ import numpy as np
 
 from opkit.dsl.errors import BAD_ARGUMENT, BAD_COMBINATION, Refusal
 from opkit.errors import user_line
+from opkit.frontend import Opaque, explained
 from opkit.ir.dtypes import dtype_name, is_float
 
 MAX_RANK = 8
@@ -71,6 +72,7 @@ def number(value: Any, who: str = "this") -> int | float:
     raise Refusal(BAD_ARGUMENT, f"{who} takes a number or a tvm.const, but got {value!r}.")
 
 
+@explained
 def const(value: Any, dtype: str | None = None) -> Const:
     """A scalar. Without a dtype a float is float32 and an int is int32."""
     plain = number(value, "const")
@@ -91,7 +93,7 @@ class Operation:
     output: Any = field(default=None, repr=False)
 
 
-class Tensor:
+class Tensor(Opaque):
     serial = itertools.count()
 
     def __init__(
@@ -114,16 +116,14 @@ class Tensor:
     def __repr__(self) -> str:
         return f"Tensor({self.name}: {self.dtype}{list(self.shape)})"
 
-    def _has_no_data(self, *_: Any) -> NoReturn:
+    def _refuse(self) -> NoReturn:
         raise Refusal(
             BAD_COMBINATION,
             f"{self!r} is a node of a graph and holds no data, so it takes no index and no Python "
             "operator. Use the DSL's calls, such as vadd(a, b), vmuls(a, 2.0) or vcmp(a, b).",
         )
 
-    __getitem__ = __call__ = __neg__ = __pow__ = __lt__ = __gt__ = __le__ = __ge__ = _has_no_data
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _has_no_data
-    __truediv__ = __rtruediv__ = __matmul__ = _has_no_data
+    __call__ = Opaque._operator
 
 
 def as_shape(shape: Any, who: str) -> tuple[int, ...]:
@@ -143,6 +143,7 @@ def as_shape(shape: Any, who: str) -> tuple[int, ...]:
     return dims
 
 
+@explained
 def placeholder(
     shape: Any, dtype: str | None = None, name: str = "placeholder", attrs: dict | None = None
 ) -> Tensor:

@@ -8,6 +8,7 @@ from opkit.chips import Chip
 from opkit.dsl.graph import Tensor, ancestors
 from opkit.dsl.operands import route
 from opkit.errors import Line
+from opkit.frontend import strides
 from opkit.ir import table
 from opkit.ir.dtypes import convert, is_float
 
@@ -34,10 +35,6 @@ class Node:
     attr: Any
     line: Line
     name: str
-
-
-def strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
 
 
 def stored_as(dtype: str) -> str:

@@ -5,13 +5,15 @@ import inspect
 import math
 import numbers
 import reprlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from opkit.dsl.errors import BAD_ARGUMENT, Refusal
 from opkit.dsl.graph import MAX_RANK
 from opkit.dsl.shape_util import refine_axis, unify_broadcast_shapes
 from opkit.errors import OpkitError
+from opkit.frontend import explain_all, received
 from opkit.ir import builder
 from opkit.ir.dtypes import SIZES
 
@@ -47,11 +49,6 @@ __all__ = [
 __all__ += _MARKERS
 
 
-def _where_they_went(function: str, arguments: Mapping[str, Any]) -> str:
-    rows = "".join(f"\n  {name} = {reprlib.repr(value)}" for name, value in arguments.items())
-    return f" Is an argument extra or missing? This is what {function} received:{rows}"
-
-
 def _checking(check: Callable[[Any, Any, str], None], rules: Sequence[Any]) -> Callable:
     """A decorator that checks each argument given against the rule at its position."""
 
@@ -72,7 +69,7 @@ def _checking(check: Callable[[Any, Any, str], None], rules: Sequence[Any]) -> C
                 except Refusal as error:
                     code, message = error.args[0]["errCode"], error.message
                     if code in ("E80003", BAD_ARGUMENT):  # a wrong type: often a shifted argument
-                        message += _where_they_went(entry.__name__, given)
+                        message += received(entry.__name__, given)
                     raise Refusal(code, message) from None
             return entry(*args, **kwargs)
 
@@ -83,6 +80,9 @@ def _checking(check: Callable[[Any, Any, str], None], rules: Sequence[Any]) -> C
 
 def check_op_params(*markers: str) -> Callable:
     """Decorate an entry function with one marker, such as REQUIRED_INPUT, for each parameter."""
+    if not all(isinstance(marker, str) for marker in markers):
+        message = "check_op_params takes markers, as in @check_op_params(REQUIRED_INPUT, ...)."
+        raise Refusal(BAD_ARGUMENT, message)
     return _checking(_check_marked, markers)
 
 
@@ -158,7 +158,7 @@ def check_kernel_name(kernel_name: Any) -> None:
         for caller in inspect.stack(0)[1:] if not isinstance(kernel_name, str) else ():
             names, _, _, values = inspect.getargvalues(caller.frame)
             if "kernel_name" in names and values.get("kernel_name") is kernel_name:
-                went = _where_they_went(caller.function, {name: values.get(name) for name in names})
+                went = received(caller.function, {name: values.get(name) for name in names})
         raise Refusal(BAD_ARGUMENT, error.message + went) from None
 
 
@@ -232,11 +232,7 @@ def check_shape_size(shape: Sequence[int], limit: int = SHAPE_SIZE_LIMIT) -> int
     return size
 
 
-check_tensor_shape_size = check_shape_size
-
-
-def check_reduce_shape_rule(shape: Any) -> None:
-    check_shape_rule(shape)
+check_tensor_shape_size, check_reduce_shape_rule = check_shape_size, check_shape_rule
 
 
 def check_elewise_shape_range(inputs: Sequence[dict], support_broadcast: bool = False) -> None:
@@ -256,3 +252,6 @@ def check_and_init_5hdc_reduce_support(input_tensor: dict, axis: Any, *_: Any) -
     """Whether both channel axes of an NC1HWC0 tensor are reduced. Its padding takes part."""
     axes = refine_axis(axis, input_tensor["shape"])
     return input_tensor.get("format") == "NC1HWC0" and 1 in axes and 4 in axes
+
+
+explain_all(sys.modules[__name__])

@@ -1,11 +1,13 @@
 """What operator files ask about the chip. The answers are the ones the DSL itself goes by."""
 
+import sys
 from typing import Any
 
 from opkit import chips
 from opkit.chips import FAMILIES
-from opkit.dsl.errors import BAD_ARGUMENT, Refusal
+from opkit.dsl.errors import BAD_ARGUMENT, OLD_NAMES, Refusal
 from opkit.errors import suggest
+from opkit.frontend import explain_all
 from opkit.ir import table
 from opkit.ir.dtypes import SIZES, dtype_name
 
@@ -59,7 +61,6 @@ DTYPES = {
     for names, text in _ROWS.items()
     for name in names.split()
 }
-_OLD_NAMES = {"sum": "reduce_sum", "round_to": "clip"}
 
 
 def api_check_support(api: str, dtype: str = "") -> bool:
@@ -67,7 +68,7 @@ def api_check_support(api: str, dtype: str = "") -> bool:
     prefix, _, name = api.rpartition(".")
     if prefix == "tik":
         return intrinsic_check_support(name, dtype)
-    name = _OLD_NAMES.get(name, name)
+    name = OLD_NAMES.get(name, name)
     if name == "cast_to" and "2" in dtype.removesuffix("32"):
         return intrinsic_check_support("vconv", dtype)
     taken = DTYPES[name][chips.current().family] if name in DTYPES else ()
@@ -128,3 +129,6 @@ def is_v200_version() -> bool:
 
 def get_bit_len(dtype: str) -> int:
     return 8 * SIZES[dtype_name(dtype)]
+
+
+explain_all(sys.modules[__name__])

@@ -8,6 +8,7 @@ from opkit.dsl import api
 from opkit.dsl.errors import BAD_ARGUMENT, BAD_COMBINATION, Refusal
 from opkit.dsl.graph import Tensor
 from opkit.dsl.operands import choice, require_dtype, tensors
+from opkit.frontend import explained
 from opkit.ir.dtypes import SIZES
 
 _FORMATS = ("ND", "FRACTAL_NZ", "FRACTAL_Z", "fractal")
@@ -55,6 +56,7 @@ def _stored(side: str, tensor: Tensor, form: str, trans: bool) -> Stored:
     return stored
 
 
+@explained
 def matmul(
     tensor_a: Tensor,
     tensor_b: Tensor,

@@ -1,5 +1,5 @@
 """The registration decorators and the build context. opkit fuses within one operator only, so
-the decorators note the function and hand it back."""
+the decorators hand the function back as it is."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -7,40 +7,20 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 __all__ = [
-    "OpContext",
-    "add_compile_info",
-    "fusion_manager",
-    "get_context",
-    "get_op_compute",
-    "get_op_mode",
-    "get_operator",
-    "register_op_compute",
-    "register_operator",
-    "register_operator_compute",
-]
+    "OpContext", "add_compile_info", "fusion_manager", "get_context", "get_op_mode",
+    "register_op_compute", "register_operator", "register_operator_compute",
+]  # fmt: skip
 
 F = TypeVar("F", bound=Callable[..., Any])
-_operators: dict[str, Any] = {}
-_computes: dict[str, Any] = {}
 _contexts: list["OpContext"] = []
 
 
-def _recorder(registry: dict[str, Any]) -> Callable[..., Callable[[F], F]]:
-    def register(op_type: str, *_: Any, **__: Any) -> Callable[[F], F]:
-        def decorate(function: F) -> F:
-            registry[op_type] = function
-            return function
-
-        return decorate
-
-    return register
+def register_operator(op_type: str, *_: Any, **__: Any) -> Callable[[F], F]:
+    return lambda function: function
 
 
-register_operator: Any = _recorder(_operators)
-register_op_compute: Any = _recorder(_computes)
-register_operator_compute = register_op_compute
-get_operator, get_op_compute = _operators.get, _computes.get
-fusion_manager = SimpleNamespace(register=register_op_compute, get_build_cfg=lambda: "enable")
+register_op_compute = register_operator_compute = register_operator
+fusion_manager = SimpleNamespace(register=register_operator, get_build_cfg=lambda: "enable")
 fusion_manager.fusion_manager = fusion_manager  # files use the module and its object alike
 
 

@@ -10,6 +10,7 @@ from opkit.dsl.errors import BAD_ARGUMENT, Refusal
 from opkit.dsl.graph import Tensor, ancestors
 from opkit.dsl.operands import modes, tensors
 from opkit.dsl.para_check import check_kernel_name
+from opkit.frontend import explained
 
 if TYPE_CHECKING:
     from opkit.sim import Kernel
@@ -22,6 +23,7 @@ class Schedule:
     outputs: list[Tensor]
 
 
+@explained
 def auto_schedule(outs: Tensor | Sequence[Tensor], option: Any = None) -> Schedule | None:
     """Schedule one result or a list. As in CANN, outside `tvm.target.cce()` it gives None."""
     outputs = list(outs) if isinstance(outs, list | tuple) and outs else [outs]
@@ -58,6 +60,7 @@ def arguments(schedule: Any, listed: Any, key: str) -> tuple[list[Tensor], list[
     return inputs, outputs
 
 
+@explained
 def build(sch: Any, config_map: dict | None = None) -> "Kernel":
     """Compile, and write kernel_meta/<name>.o and .json.
 

@@ -3,11 +3,13 @@
 import itertools
 import math
 import numbers
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opkit.dsl.errors import BAD_ARGUMENT, Refusal
 from opkit.dsl.graph import as_shape
+from opkit.frontend import explain_all
 
 __all__ = [
     "axis_check", "broadcast_shapes", "compare_tensor_dict_key", "get_shape_size", "produce_shapes",
@@ -46,7 +48,7 @@ def axis_check(shape_len: int, axis: Any) -> Any:
 
 
 def refine_axis(axis: Any, shape: Shape) -> list[int]:
-    return axis_check(len(shape), [axis] if isinstance(axis, numbers.Integral) else axis)
+    return axis_check(len(shape), axis if isinstance(axis, Iterable) else [axis])
 
 
 def wrap_axes_to_positive(axes: Any, rank: int) -> list[int]:
@@ -116,8 +118,7 @@ def refine_shape_axes(shape: Shape, axes: Any) -> tuple[list[int], list[int]]:
     return simplify_axis_shape(*shape_refine(shape, axes))
 
 
-def squeeze_shape(shape: Shape) -> list[int]:
-    return shape_refine(shape)
+squeeze_shape = shape_refine
 
 
 def compare_tensor_dict_key(dict1: dict, dict2: dict, dict_key: str) -> None:
@@ -137,3 +138,6 @@ def compare_tensor_dict_key(dict1: dict, dict2: dict, dict_key: str) -> None:
 def variable_shape(inputs: Sequence[dict], op_mode: str = "elewise", **_: Any) -> list[list[int]]:
     """The shapes of one case of `classify`. They are concrete: opkit builds for each shape."""
     return [list(as_shape(item["shape"], f"input {i}")) for i, item in enumerate(inputs)]
+
+
+explain_all(sys.modules[__name__])

@@ -3,7 +3,6 @@
 A dtype that the chip lacks becomes float32 or float16, and the result is not cast back.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from opkit.dsl.api import broadcast, cast_to, concat, split, vcmp, vcmpsel, vlog
 from opkit.dsl.graph import Tensor
 from opkit.dsl.product import matmul
 from opkit.dsl.schedule import auto_schedule, build
+from opkit.frontend import explained
 from opkit.ir.table import supports
 
 __all__ = [
@@ -37,16 +37,14 @@ def _silent(function: Any) -> Callable[..., Any]:
 
 
 def _prioritised(function: Callable[..., Tensor], default: int) -> Callable[..., Tensor]:
-    @functools.wraps(function, assigned=("__name__", "__doc__"))
     def call(raw_tensor: Tensor, priority_flag: Any = default) -> Tensor:
         precise = getattr(priority_flag, "value", priority_flag) in (1, api.PRECISE)
         return function(raw_tensor, api.PRECISE if precise else api.FAST)
 
-    return _silent(call)
+    return _silent(explained(api.named(call, function.__name__, function.__doc__)))
 
 
 def _extreme(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    @functools.wraps(function, assigned=("__name__", "__doc__"))
     def call(
         raw_tensor: Tensor, axis: Any, keepdims: bool = False, priority_flag: Any = False
     ) -> Tensor:
@@ -55,12 +53,12 @@ def _extreme(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         narrow = tensor.dtype == "float32" and not supports(
             "vcmax", chips.current().family, "float32"
         )
-        last = tensor.ndim - 1 in api.reduced_axes(tensor, axis)
+        last = tensor.ndim - 1 in util.refine_axis(axis, tensor.shape)
         if narrow and last and not priority_flag and operands.casts_silently(function.__name__):
             tensor = cast_to(tensor, "float16")
         return function(tensor, axis, keepdims)
 
-    return _silent(call)
+    return _silent(explained(api.named(call, function.__name__, function.__doc__)))
 
 
 vadd, vsub, vmul, vdiv = map(_silent, (api.vadd, api.vsub, api.vmul, api.vdiv))

@@ -18,6 +18,7 @@ from opkit.dsl.compiler import compile_graph
 from opkit.dsl.errors import BAD_ARGUMENT, Refusal
 from opkit.dsl.graph import Tensor
 from opkit.dsl.schedule import Schedule, arguments
+from opkit.frontend import explained
 
 __all__ = ["assert_allclose", "build", "debug", "get_ctx", "print_tensor", "run"]
 
@@ -58,6 +59,7 @@ def get_ctx() -> str:
     return tvm.cpu()
 
 
+@explained
 def print_tensor(tensor: Tensor, ofile: TextIO | None = None) -> None:
     """When `run` is called, print the tensor's name and values, or write them to an open file."""
     operands.tensors("print_tensor", tensor)
@@ -68,6 +70,7 @@ def print_tensor(tensor: Tensor, ofile: TextIO | None = None) -> None:
     _session("print_tensor").prints.append((tensor, show))
 
 
+@explained
 def assert_allclose(tensor: Tensor, desired: Any, tol: Sequence[float] = (1e-7, 1e-7)) -> None:
     """When `run` is called, compare the tensor's values. `tol` is (rtol, atol)."""
     operands.tensors("assert_allclose", tensor)
@@ -79,6 +82,7 @@ def assert_allclose(tensor: Tensor, desired: Any, tol: Sequence[float] = (1e-7, 
     _session("assert_allclose").asserts.append((tensor, check))
 
 
+@explained
 def build(schedule: Schedule, args: Sequence[Tensor], name: str = "default_function") -> None:
     """Fix what `run` computes, and the order of its arrays."""
     arguments(schedule, args, "args")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opkit import tiling
+from opkit import frontend, tiling
 from opkit.chips import BLOCK
 from opkit.dsl.vectors import round_up, when
 from opkit.ir.builder import Builder
@@ -33,8 +33,7 @@ class Box:
 
 def steps(sizes: Sizes) -> Sizes:
     """The strides of a dense array of these sizes."""
-    values = list(sizes.values())
-    return {axis: math.prod(values[i + 1 :]) for i, axis in enumerate(sizes)}
+    return dict(zip(sizes, frontend.strides(list(sizes.values())), strict=True))
 
 
 class Cut:

@@ -11,6 +11,7 @@ from opkit.dsl.graph import Const, Dim, Tensor, const, placeholder
 from opkit.dsl.operands import choice, mode, tensors
 from opkit.dsl.schedule import Schedule
 from opkit.errors import OpkitError
+from opkit.frontend import explained
 
 __all__ = [
     "Tensor", "const", "cpu", "create_schedule", "expr", "nd", "placeholder", "target", "tensor",
@@ -51,6 +52,7 @@ class NDArray:
         return str(self.data)
 
 
+@explained
 def create_schedule(ops: Any) -> Schedule:
     """A schedule for CPU debugging, from `result.op` or a list of them."""
     outputs: list[Any] = [

@@ -5,6 +5,7 @@ Python only records the kernel. Its own `for` and `if` act while recording; `for
 """
 
 from opkit.chips import BLOCK, REPEAT
+from opkit.frontend import missing as _missing
 from opkit.tik.container import Dprofile, Tik
 from opkit.tik.scalars import Expr, InputScalar, Scalar, ScalarArray, all, any, negate
 from opkit.tik.tensors import Tensor
@@ -32,3 +33,7 @@ __all__ = [
     "all", "any", "is_tik_var", "negate",
     "scope_ca", "scope_cb", "scope_cbuf", "scope_cbuf_out", "scope_cc", "scope_gm", "scope_ubuf",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> None:
+    _missing("tik", name, __all__)

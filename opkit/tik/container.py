@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from opkit import chips
-from opkit.errors import Fault, UnknownName, suggest, user_line
+from opkit.errors import Fault, suggest
+from opkit.frontend import explain_all, missing, printable
 from opkit.ir.dtypes import is_float
 from opkit.ir.expr import as_expr, constant
 from opkit.tik import scalars, tensors
 from opkit.tik.control import ControlFlow
-from opkit.tik.debug import Debugger, printable
+from opkit.tik.debug import Debugger, printed_items
 from opkit.tik.moves import MoveInstructions
-from opkit.tik.recorder import choice, explained
+from opkit.tik.recorder import SEE_THE_LIST, choice
 from opkit.tik.scalar_unit import ScalarInstructions
 from opkit.tik.vector import VectorInstructions
 
@@ -29,10 +30,6 @@ NOT_MODELLED = (
     "vmulconv", "vpadding", "vreduce", "vreducev2", "vrpac", "vrpsort16", "vscatter", "vshl",
     "vshr", "vsort32", "wait_flag", "winograd_feature_map_transform", "winograd_weight_transform",
 )  # fmt: skip
-
-
-class NotModelled(Fault, AttributeError):
-    """It is an AttributeError too, so that a file can ask with `hasattr`."""
 
 
 class Dprofile:
@@ -78,6 +75,7 @@ def _is_count(item: Any) -> bool:
     return isinstance(item, scalars.InputScalar) and not is_float(item.dtype)
 
 
+@explain_all
 class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions):
     """One kernel in the making. Every instruction is a method."""
 
@@ -93,18 +91,12 @@ class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions)
         self.tikdb = Debugger(self._builder)
 
     def __getattr__(self, name: str) -> Any:
+        nearest = suggest(name, (known for known in dir(type(self)) if known[0] != "_"))
+        hint = f"{nearest} If it is a vendor instruction, it is not modelled.".strip()
         if name in NOT_MODELLED or name.startswith("h_"):
-            raise NotModelled(
-                "unsupported",
-                f"the vendor's {name} is not modelled. docs/instructions.md lists what opkit has.",
-            )
-        public = [known for known in dir(type(self)) if not known.startswith("_")]
-        raise UnknownName(
-            f"At {user_line()}: Tik has no {name!r}.{suggest(name, public)} "
-            "If it is a vendor instruction, it is not modelled."
-        )
+            hint = f"The vendor's {name} is not modelled. {SEE_THE_LIST}"
+        missing("Tik", name, (), hint)
 
-    @explained
     def Tensor(
         self, dtype: str, shape: Sequence[Any], scope: str, name: str,
         enable_buffer_reuse: bool = False, no_reuse_list: Any = None, reuse_list: Any = None,
@@ -117,33 +109,29 @@ class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions)
             is_workspace or is_global_tensor, is_atomic_add, init_value, start_addr,
         )  # fmt: skip
 
-    @explained
     def Scalar(
         self, dtype: str = "int64", name: str = "reg_buf", init_value: Any = None
     ) -> scalars.Scalar:
         """Declare a register."""
         return scalars.Scalar(self._builder, dtype, name, init_value)
 
-    @explained
     def ScalarArray(
         self, dtype: str = "int64", length: int = 1, name: str = "reg_buf", init_value: Any = None
     ) -> scalars.ScalarArray:
         """Declare several registers."""
         return scalars.ScalarArray(self._builder, dtype, length, name, init_value)
 
-    @explained
     def InputScalar(self, dtype: str = "int64", name: str = "input_scalar") -> scalars.InputScalar:
         """Declare a number that the caller passes. List it in `inputs` or `flowtable`."""
         return scalars.InputScalar(self._builder, dtype, name)
 
     def printf(self, format_string: str, *args: Any) -> None:
         """Print while the kernel runs. A tensor or ScalarArray prints all its elements."""
-        if not isinstance(format_string, str) or len(format_string) > 128 or len(args) > 6:
+        if len(format_string) > 128 or len(args) > 6:
             message = "printf takes a format of at most 128 characters, and at most 6 values."
             raise Fault("bad-parameter", message)
-        self._builder.print(*printable(format_string, args))
+        self._builder.print(*printable(format_string, args, printed_items))
 
-    @explained
     def BuildCCE(
         self, kernel_name: str, inputs: Any, outputs: Any, output_files_path: str | None = None,
         enable_l2: bool = False, config: Any = None, flowtable: Any = None,
@@ -155,6 +143,8 @@ class Tik(ControlFlow, VectorInstructions, MoveInstructions, ScalarInstructions)
         if self._builder.depth:
             message = "BuildCCE must come after every for_range, if_scope and scope has ended."
             raise Fault("bad-parameter", message)
+        for block in self._unopened:
+            block.refuse()
         inputs, outputs = _listed(inputs) + _listed(flowtable), _listed(outputs)
         self._require_range("the number of arguments", len(inputs + outputs), 0, MAX_ARGUMENTS)
         if _listed(flowtable) or any(map(_is_count, inputs)):

@@ -1,14 +1,15 @@
 """Loops, branches, scopes and barriers: the control flow that runs on the core."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
-from opkit.errors import Fault
+from opkit.errors import Fault, user_line
+from opkit.frontend import explain_all
 from opkit.ir import nodes, table
 from opkit.ir.builder import Builder
 from opkit.ir.expr import BLOCK_COUNT, BLOCK_INDEX, as_expr, constant
-from opkit.tik.recorder import Recorder, choice, explained
+from opkit.tik.recorder import Recorder, choice
 from opkit.tik.scalars import Expr, read
 from opkit.tik.tensors import Tensor
 
@@ -38,23 +39,29 @@ class BranchingBuilder(Builder):
         return branch
 
 
-class _Loop:
-    """A loop's context manager, which explains itself when Python's `for` is tried on it."""
+class Block:
+    """What `for_range` and the branches give. It explains itself when used without `with`."""
 
-    def __init__(self, block: AbstractContextManager[Expr]) -> None:
-        self._block = block
+    def __init__(self, call: str, block: AbstractContextManager, unopened: list["Block"]) -> None:
+        self._call, self._block, self._unopened = call, block, unopened
+        self._line = user_line()
+        unopened.append(self)
 
-    def __enter__(self) -> Expr:
+    def __enter__(self) -> Any:
+        self._unopened[:] = [block for block in self._unopened if block is not self]
         return self._block.__enter__()
 
     def __exit__(self, *error: Any) -> bool | None:
         return self._block.__exit__(*error)
 
-    def __iter__(self) -> NoReturn:
-        message = "for_range is no Python iterator. Write `with t.for_range(0, n) as i:`."
-        raise Fault("bad-parameter", message)
+    def refuse(self) -> NoReturn:
+        message = f"this opens a block, so it acts only after `with`. Write `with t.{self._call}:`."
+        raise Fault("bad-parameter", message, self._line)
+
+    __iter__ = __bool__ = refuse
 
 
+@explain_all
 class ControlFlow(Recorder):
     _builder: BranchingBuilder
 
@@ -62,13 +69,13 @@ class ControlFlow(Recorder):
         self._builder = BranchingBuilder()
         self._block_dim: int | None = None
         self._loops: list[bool] = []  # for each open loop, whether it is spread over cores
+        self._unopened: list[Block] = []
 
-    @explained
     def for_range(
         self, begint: Any, endt: Any, name: str = "i", thread_num: int = 1,
         thread_type: str = "whole", block_num: Any = 1, dtype: str = "int32",
         for_type: str = "serial", **hints: Any,
-    ) -> _Loop:  # fmt: skip
+    ) -> Block:  # fmt: skip
         """A loop on the core.
 
         With `block_num`, each iteration runs on a core of its own. With `thread_num=2`, iterations
@@ -76,6 +83,9 @@ class ControlFlow(Recorder):
         """
         for hint in hints.keys() - {"spec_type", "double_buffer_reuse"}:
             raise Fault("bad-parameter", f"for_range has no parameter {hint!r}.")
+        if not isinstance(name, str):
+            message = f"for_range has no step: its third argument is a name, not {name!r}."
+            raise Fault("bad-parameter", f"{message} Count the turns, and multiply the variable.")
         begin, end = (int(b) if isinstance(b, float) else read(b) for b in (begint, endt))
         copies = choice("thread_num", thread_num, {n: max(n, 1) for n in range(5)})
         if constant(as_expr(end) < as_expr(begin)):
@@ -85,7 +95,7 @@ class ControlFlow(Recorder):
             loop = self._over_cores(begin, end, name, copies, block_num)
         else:
             loop = self._builder.for_range(begin, end, name=name, copies=copies)
-        return _Loop(self._opened(loop, multi_core))
+        return Block("for_range(0, n) as i", self._opened(loop, multi_core), self._unopened)
 
     @contextmanager
     def _opened(self, loop: AbstractContextManager[Any], multi_core: bool) -> Iterator[Expr]:
@@ -129,30 +139,26 @@ class ControlFlow(Recorder):
             with builder.scope():
                 yield builder.var(name, "int64", BLOCK_INDEX)
 
-    @explained
-    @contextmanager
-    def if_scope(self, cond: Any) -> Iterator[None]:
+    def if_scope(self, cond: Any) -> Block:
         """A branch on the core. Python records every arm."""
-        with self._builder.if_(read(cond)) as branch:
-            yield
-        self._builder.mark(branch)
+        return Block("if_scope(condition)", self._arm("if_scope", cond), self._unopened)
 
-    @explained
+    def elif_scope(self, cond: Any) -> Block:
+        return Block("elif_scope(condition)", self._arm("elif_scope", cond), self._unopened)
+
+    def else_scope(self) -> Block:
+        return Block("else_scope()", self._arm("else_scope"), self._unopened)
+
     @contextmanager
-    def elif_scope(self, cond: Any) -> Iterator[None]:
+    def _arm(self, call: str, cond: Any = None) -> Iterator[None]:
         builder = self._builder
-        with builder.else_(builder.pending_if("elif_scope")), builder.if_(read(cond)) as branch:
+        with (
+            nullcontext() if call == "if_scope" else builder.else_(builder.pending_if(call)),
+            nullcontext() if call == "else_scope" else builder.if_(read(cond)) as branch,
+        ):
             yield
         builder.mark(branch)
 
-    @explained
-    @contextmanager
-    def else_scope(self) -> Iterator[None]:
-        with self._builder.else_(self._builder.pending_if("else_scope")):
-            yield
-        self._builder.mark(None)
-
-    @explained
     @contextmanager
     def new_stmt_scope(self, disable_sync: bool = False) -> Iterator[None]:
         """Free what is declared inside at its end. `disable_sync` leaves the pipes unordered."""
@@ -177,12 +183,10 @@ class ControlFlow(Recorder):
         """End the kernel on this core."""
         self._builder.jump("return")
 
-    @explained
     def pipe_barrier(self, pipe: str) -> None:
         """Wait until a pipe, such as "PIPE_V" or "PIPE_ALL", is idle."""
         self._record("pipe_barrier", pipe=choice("the pipe", pipe, _PIPES))
 
-    @explained
     def block_barrier(self, sync_workspace: Tensor) -> None:
         """Wait until every core has got here."""
         self._address(sync_workspace, "sync_workspace of block_barrier")

@@ -1,14 +1,14 @@
 """`tikdb`: running the kernel that a Tik has built, and printing from inside it."""
 
 import ast
-import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opkit.errors import Fault, OpkitError
+from opkit.frontend import explained
 from opkit.ir.builder import Builder
 from opkit.tik.scalars import Expr, InputScalar, ScalarArray
 from opkit.tik.tensors import Tensor
@@ -46,19 +46,11 @@ def _is_path(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_path(node.value))
 
 
-def printable(format: str, values: Sequence[Any]) -> list[Any]:
-    """A format and its items. A ScalarArray repeats its specifier for each member."""
-    pieces = re.split(r"(%%|%[^a-zA-Z%]*[lh]*[a-zA-Z])", format)
-    specifiers = [at for at in range(1, len(pieces), 2) if pieces[at] != "%%"]
-    if len(specifiers) != len(values):
-        message = f"{format!r} has {len(specifiers)} specifier(s) for {len(values)} value(s)."
-        raise Fault("bad-parameter", message)
-    items: list[Any] = []
-    for at, value in zip(specifiers, values, strict=True):
-        members = list(value) if isinstance(value, ScalarArray) else [value]
-        pieces[at] = " ".join([pieces[at]] * len(members))
-        items += [item._dump() if isinstance(item, Tensor) else item for item in members]
-    return ["".join(pieces), *items]
+def printed_items(value: Any) -> list[Any]:
+    """What printf shows for one value."""
+    if isinstance(value, ScalarArray):
+        return list(value)
+    return [value._dump() if isinstance(value, Tensor) else value]
 
 
 class Debugger:
@@ -95,6 +87,7 @@ class Debugger:
         self._hooks[hook] = show
         self._builder.print("", *found.items, hook=hook)
 
+    @explained
     def start_debug(
         self, feed_dict: Mapping[str, Any], interactive: bool = True, desc_tensor: Any = None
     ) -> list[np.ndarray]:
@@ -103,11 +96,20 @@ class Debugger:
             raise OpkitError("There is no kernel to run yet. Call BuildCCE before start_debug.")
         kernel, inputs = self._built
         names = [item.name for item in inputs]
+        if not isinstance(feed_dict, Mapping):
+            raise OpkitError(f"feed_dict must be a dict with the keys {names}.")
         if sorted(map(str, feed_dict)) != sorted(names):
             raise OpkitError(
                 f"feed_dict has the keys {list(feed_dict)}, but the inputs of {kernel.name} are "
                 f"named {names}. Each input needs a name of its own, and one entry."
             )
+        for item in inputs:
+            given = list(np.shape(feed_dict[item.name]))
+            if isinstance(item, Tensor) and item._has_fixed_size() and given != item.shape:
+                raise OpkitError(
+                    f"{item.name!r} is declared with shape {item.shape}, but its array in "
+                    f"feed_dict has shape {given}. Reshape the array, or change the declaration."
+                )
         self.run = kernel.run(*(feed_dict[name] for name in names))
         for warning in self.run.warnings:
             print(f"warning: {warning}", file=sys.stderr)

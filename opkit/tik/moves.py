@@ -4,9 +4,10 @@ from typing import Any
 
 from opkit.chips import BLOCK
 from opkit.errors import Fault, suggest
+from opkit.frontend import explain_all
 from opkit.ir import table
 from opkit.ir.dtypes import SIZES
-from opkit.tik.recorder import Recorder, choice, explained, not_modelled, refuse_options
+from opkit.tik.recorder import Recorder, choice, not_modelled, refuse_options
 from opkit.tik.tensors import Tensor
 
 FRACTAL = 256  # elements: 16 rows of 16
@@ -17,8 +18,8 @@ _QUANTIZE_MODES = {"fp322fp16": "float32", "int322fp16": "int32"}
 _EXTEND_PARAMS = ("quantize_params", "bias", "relu", "element-wise-add")
 
 
+@explain_all
 class MoveInstructions(Recorder):
-    @explained
     def data_move(
         self, dst: Tensor, src: Tensor, sid: Any, nburst: Any, burst: Any,
         src_stride: Any, dst_stride: Any, *args: Any, **argv: Any,
@@ -36,7 +37,6 @@ class MoveInstructions(Recorder):
         refs = self._address(dst, f"dst of {name}"), self._address(src, f"src of {name}")
         return any(ref.scope == "L0C" for ref in refs)
 
-    @explained
     def tensor_mov(
         self, dst: Tensor, src: Tensor, block_mode: str, nburst: Any, burst_len: Any,
         dst_stride: Any, src_stride: Any, deqscale: Any = None, sid_store_mode: int = 0,
@@ -75,7 +75,6 @@ class MoveInstructions(Recorder):
                 given[f"{key}_stride"] = pitch - 16
             self._builder.instr("fixpipe", nburst=burst_len, burst=16, **given)
 
-    @explained
     def data_move_pad(
         self, dst: Tensor, src: Tensor, nburst: Any, burst: Any, dst_gap: Any, src_gap: Any,
         right_padding: Any = 0, left_padding: Any = 0, padding_value: Any = None,
@@ -85,22 +84,19 @@ class MoveInstructions(Recorder):
             "data_move_pad", dst=dst, src=src, nburst=nburst, burst=burst,
             dst_stride=dst_gap, src_stride=src_gap,
             left_padding=left_padding, right_padding=right_padding,
-            pad=padding_value is not None, scalar=padding_value,
+            pad=padding_value is not None, scalar=0 if padding_value is None else padding_value,
         )  # fmt: skip
 
-    @explained
     def set_atomic_add(self, mode: int | str) -> None:
         """Make copies to GM add: 1 float32, 2 float16, 3 int16, 4 int32, 5 int8. 0 ends it."""
         if mode in (6, "bfloat16"):
             not_modelled("bfloat16")
         self._record("set_atomic_add", mode=choice("mode of set_atomic_add", mode, _ATOMIC_MODES))
 
-    @explained
     def vtranspose(self, dst: Tensor, src: Tensor) -> None:
         """Transpose 16 x 16 elements of 16 bits."""
         self._record("vtranspose", dst=dst, src=src)
 
-    @explained
     def vec_trans(
         self, dst: Tensor, src: Tensor, repeat_times: Any, dst_rep_stride: Any, src_rep_stride: Any
     ) -> None:
@@ -114,7 +110,6 @@ class MoveInstructions(Recorder):
                 src=start.shifted(repeat * src_rep_stride * FRACTAL),
             )
 
-    @explained
     def vnchwconv(
         self, dst_high_half: bool, src_high_half: bool, dst_list: list[Tensor],
         src_list: list[Tensor], repeat_times: Any, dst_rep_stride: Any, src_rep_stride: Any,
@@ -132,7 +127,6 @@ class MoveInstructions(Recorder):
 
     vec_trans_scatter = vnchwconv
 
-    @explained
     def load2dv1(
         self, dst: Tensor, src: Tensor, index: Any, repeat_times: Any, src_stride: Any, sid: Any,
         if_transpose: bool = False, addr_mode: Any = None,
@@ -140,7 +134,6 @@ class MoveInstructions(Recorder):
         """Copy fractals of 512 bytes. Fractal r comes from `index + r * src_stride`."""
         self.load2dv2(dst, src, index, repeat_times, 0, src_stride, sid, if_transpose, addr_mode)
 
-    @explained
     def load2dv2(
         self, dst: Tensor, src: Tensor, start_index: Any, repeat_times: Any, dst_gap: Any,
         src_stride: Any, sid: Any, if_transpose: bool = False, addr_mode: Any = None,
@@ -153,7 +146,6 @@ class MoveInstructions(Recorder):
             src_stride=src_stride, dst_gap=dst_gap, transpose=if_transpose,
         )  # fmt: skip
 
-    @explained
     def mmad(
         self, dst_fm: Tensor, src_fm: Tensor, src_filter: Tensor,
         matrix_m: Any, matrix_k: Any, matrix_n: Any, is_bias: Any, *args: Any, **options: Any,
@@ -163,7 +155,6 @@ class MoveInstructions(Recorder):
         sizes = {"m": matrix_m, "k": matrix_k, "n": matrix_n}
         self._record("mmad", dst=dst_fm, a=src_fm, b=src_filter, **sizes, accumulate=is_bias)
 
-    @explained
     def matmul(
         self, dst: Tensor, a: Tensor, b: Tensor, m: int, k: int, n: int,
         init_l1out: bool = True, bias: Tensor | None = None,
@@ -172,7 +163,6 @@ class MoveInstructions(Recorder):
         sizes = {"m": m, "k": k, "n": n}
         self._record("matmul", dst=dst, a=a, b=b, bias=bias, **sizes, accumulate=not init_l1out)
 
-    @explained
     def fixpipe(
         self, dst: Tensor, src: Tensor, cburst_num: Any, burst_len: Any,
         dst_stride: Any, src_stride: Any, extend_params: dict[str, Any] | None = None,

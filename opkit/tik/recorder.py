@@ -1,10 +1,7 @@
 """What all of TIK's instructions share: checking a call and recording it as a table row."""
 
-import functools
-import inspect
 import numbers
-from collections.abc import Callable
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from opkit.errors import Fault
 from opkit.ir import nodes, table
@@ -12,36 +9,12 @@ from opkit.ir.builder import Builder
 from opkit.ir.expr import Arithmetic, constant
 from opkit.tik.tensors import Tensor
 
-P = ParamSpec("P")
 R = TypeVar("R")
-
-
-def explained(method: Callable[P, R]) -> Callable[P, R]:
-    """Answer a call that has the wrong arguments with the parameters that it should have."""
-    signature = inspect.signature(method)
-
-    @functools.wraps(method)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        try:
-            signature.bind(*args, **kwargs)
-        except TypeError as error:
-            message = f"{error}. The call is {method.__name__}({parameters(method)})."
-            raise Fault("bad-parameter", message) from None
-        return method(*args, **kwargs)
-
-    return checked
-
-
-def parameters(method: Callable[..., Any]) -> str:
-    """A method's parameters as a caller writes them."""
-    _, *listed = inspect.signature(method).parameters.values()
-    return ", ".join(str(parameter.replace(annotation=parameter.empty)) for parameter in listed)
+SEE_THE_LIST = "docs/instructions.md lists what opkit has."
 
 
 def not_modelled(what: str) -> NoReturn:
-    raise Fault(
-        "unsupported", f"{what} is not modelled. docs/instructions.md lists what opkit has."
-    )
+    raise Fault("unsupported", f"{what} is not modelled. {SEE_THE_LIST}")
 
 
 def refuse_options(name: str, **options: Any) -> None:
@@ -87,6 +60,8 @@ class Recorder:
         for key, value in given.items():
             if key in form.operands and not (value is None and key in form.optional):
                 given[key] = self._address(value, f"{key} of {row}")
+            elif value is None and key not in ("bias", "scale", "relu"):
+                raise Fault("bad-parameter", f"{key} of {row} is None, but needs a value.")
             elif isinstance(value, Tensor):
                 raise Fault(
                     "bad-parameter",

@@ -3,9 +3,10 @@
 from typing import Any
 
 from opkit.errors import Fault
+from opkit.frontend import explain_all
 from opkit.ir.dtypes import is_float
 from opkit.ir.expr import apply, as_expr, cast, maximum, minimum, select
-from opkit.tik.recorder import Recorder, choice, explained
+from opkit.tik.recorder import Recorder, choice
 from opkit.tik.scalars import Scalar
 from opkit.tik.vector import ROUND_MODES
 
@@ -25,13 +26,12 @@ def _target(dst: Any) -> Scalar:
     return dst
 
 
+@explain_all
 class ScalarInstructions(Recorder):
-    @explained
     def scalar_abs(self, dst: Scalar, src: Any) -> None:
         """The absolute value."""
         _target(dst).set_as(apply("abs", src))
 
-    @explained
     def scalar_sqrt(self, dst: Scalar, src: Any) -> None:
         """The square root. An integer result is rounded down."""
         root = apply("sqrt", src)
@@ -43,32 +43,26 @@ class ScalarInstructions(Recorder):
             root = root - (root * root > whole)
         dst.set_as(root)
 
-    @explained
     def scalar_max(self, dst: Scalar, src0: Any, src1: Any) -> None:
         """The larger of two values."""
         _target(dst).set_as(maximum(src0, src1))
 
-    @explained
     def scalar_min(self, dst: Scalar, src0: Any, src1: Any) -> None:
         """The smaller of two values."""
         _target(dst).set_as(minimum(src0, src1))
 
-    @explained
     def scalar_countbit0(self, dst: Scalar, src: Any) -> None:
         """How many of the 64 bits are 0."""
         _target(dst).set_as(64 - apply("popcount", cast(src, "int64")))
 
-    @explained
     def scalar_countbit1(self, dst: Scalar, src: Any) -> None:
         """How many of the 64 bits are 1."""
         _target(dst).set_as(apply("popcount", cast(src, "int64")))
 
-    @explained
     def scalar_countleading0(self, dst: Scalar, src: Any) -> None:
         """How many of the 64 bits come before the highest 1."""
         _target(dst).set_as(apply("leading_zeros", cast(src, "int64")))
 
-    @explained
     def scalar_conv(self, round_mode: str, dst: Scalar, src: Any) -> None:
         """Convert float32 to or from int32 or float16."""
         chip, value = self._builder.chip, as_expr(src)

@@ -3,9 +3,10 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from opkit.errors import Fault
+from opkit.frontend import Suggesting, explain_all
 from opkit.ir import expr as ir
 from opkit.ir.builder import Builder
 from opkit.ir.dtypes import dtype_name, is_float
@@ -20,12 +21,17 @@ def check_name(name: object) -> str:
     return name
 
 
-def read(value: Any) -> Any:
+def read(value: Any, offset: Any = None) -> Any:
     """A number or expression as it is; an element of a tensor is loaded first."""
-    return value._load() if hasattr(value, "_load") else value
+    if hasattr(value, "_load"):
+        return value._load(0 if offset is None else offset)
+    if offset is not None:
+        raise Fault("bad-parameter", f"src_offset picks an element of a tensor, not of {value!r}.")
+    return value
 
 
-class Expr(ir.Arithmetic):
+@explain_all
+class Expr(ir.Arithmetic, Suggesting):
     """A formula over scalars. It is no snapshot: it reads them wherever it is used."""
 
     def __init__(self, expr_value: Any, dtype: str | None = None) -> None:
@@ -58,6 +64,11 @@ class Expr(ir.Arithmetic):
             "stores nothing and turns s into an expression: write s.set_as(s + 1).",
         )
 
+    def __pow__(self, other: object) -> NoReturn:
+        raise Fault("unsupported", "the scalar unit has no **. Multiply, or shift with <<.")
+
+    __rpow__ = __pow__
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._expr}: {self.dtype})"
 
@@ -75,6 +86,7 @@ class InputScalar(Expr):
         raise Fault("bad-parameter", message)
 
 
+@explain_all
 class Scalar(Expr):
     """A register of one core. It lives to the end of the block that declares it."""
 
@@ -97,8 +109,7 @@ class Scalar(Expr):
 
     def set_as(self, value: Any, src_offset: Any = None) -> None:
         """Take the value of a number, a scalar, an expression or an element of a tensor."""
-        value = value if src_offset is None else value._load(src_offset)
-        self._builder.assign(self._expr, self._convertible(value, self.dtype))
+        self._builder.assign(self._expr, self._convertible(read(value, src_offset), self.dtype))
 
 
 class _Picked(Scalar):
@@ -120,7 +131,8 @@ class _Picked(Scalar):
                 member.set_as(chosen)
 
 
-class ScalarArray:
+@explain_all
+class ScalarArray(Suggesting):
     """A fixed number of scalars of one dtype."""
 
     def __init__(

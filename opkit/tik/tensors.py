@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from opkit.errors import Fault, suggest
+from opkit.frontend import Opaque, explain_all
+from opkit.frontend import strides as dense_strides
 from opkit.ir.builder import Builder
 from opkit.ir.dtypes import SIZES, dtype_name, is_float
 from opkit.ir.expr import as_expr, constant
@@ -49,10 +51,6 @@ def _checked_shape(shape: Any, name: str) -> list[Any]:
     return sizes
 
 
-def _strides(shape: Sequence[Any]) -> list[Any]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def _span(key: Any, extent: Any) -> tuple[Any, Any, int]:
     """The start, length and step that an index or slice selects on one axis."""
 
@@ -81,7 +79,8 @@ def _comparison(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
     return method
 
 
-class Tensor:
+@explain_all
+class Tensor(Opaque):
     """Elements in one of the memories. Indexing gives a view of the same memory.
 
     Unlike in NumPy, a single index counts elements whatever the rank: `t[5]` is element 5.
@@ -126,7 +125,7 @@ class Tensor:
                 self._ref = builder.local_buffer(name, dtype, self.size, SCOPES[scope])
             else:
                 self._ref = builder.placed_buffer(name, dtype, self.size, start_addr, SCOPES[scope])
-        self._strides = _strides(self.shape)
+        self._strides: Sequence[Any] = dense_strides(self.shape)
         # What a single index counts over: its first element, and how many there are.
         self._flat = self._ref, self.size
         self._nbytes = self.buffer_size  # of the whole tensor
@@ -141,7 +140,14 @@ class Tensor:
             )
         fixed = isinstance(self.size, int) and self.size < UNBOUNDED
         if init_value is not None:
-            count = np.size(init_value)
+            values = np.array(init_value, dtype=object)
+            if not all(isinstance(value, int | float | np.generic) for value in values.flat):
+                raise Fault(
+                    "bad-parameter",
+                    f"init_value of {self.name!r} must be a Python number, or nested lists of "
+                    "them in which all rows have one length.",
+                )
+            count = values.size
             if not self.is_atomic_add and (
                 self.is_workspace or not fixed or self.size > MAX_INIT_VALUES
             ):
@@ -179,7 +185,7 @@ class Tensor:
         """Elements from the start of the whole tensor."""
         return _integer(Expr(self._ref.offset // SIZES[self.dtype]), "an offset")
 
-    def _view(self, ref: Ref, shape: list[Any], strides: list[Any]) -> "Tensor":
+    def _view(self, ref: Ref, shape: list[Any], strides: Sequence[Any]) -> "Tensor":
         view = copy.copy(self)
         view._ref, view.dtype, view.shape, view._strides = ref, ref.dtype, shape, strides
         if len(shape) == 1:
@@ -212,7 +218,7 @@ class Tensor:
         if constant(math.prod(shape) != self.size):
             message = f"{self.name!r} has {self.size} elements, which do not make shape {shape}."
             raise Fault("bad-parameter", message)
-        return self._view(self._ref, shape, _strides(shape))
+        return self._view(self._ref, shape, dense_strides(shape))
 
     def flatten(self) -> "Tensor":
         return self.reshape([self.size])
@@ -251,15 +257,30 @@ class Tensor:
 
     def set_as(self, value: Any, dst_offset: Any = 0, src_offset: Any = None) -> None:
         """Set the first element to a number, a scalar, an expression or another element."""
-        value = read(value) if src_offset is None else value._load(src_offset)
+        value = read(value, src_offset)
         self._builder.store(self._element(dst_offset, "write", ("Ascend910B",)), value)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self[key].set_as(value)
+        view, keys = self[key], key if isinstance(key, tuple | list) else (key,)
+        starts_only = all(k.stop is None and k.start is not None for k in keys if type(k) is slice)
+        if not starts_only and constant(view.size > 1):
+            raise Fault(
+                "bad-parameter",
+                f"this would set only the first of the {view.size} elements of {self.name!r} that "
+                "it names. Fill a range with vec_dup, or copy one with data_move.",
+            )
+        view.set_as(value)
+
+    def __bool__(self) -> bool:
+        """`if t[i]:` asks for an element, which Python cannot have. `if t:` only tests for None."""
+        return bool(self != 0) if self._is_slice and _same(self.size, 1) else True
+
+    def _has_fixed_size(self) -> bool:
+        return -1 not in self._builder.buffers[constant(self._ref.buffer)].shape
 
     def _dump(self) -> Dump:
         for size, stride, packed in zip(
-            self.shape, self._strides, _strides(self.shape), strict=True
+            self.shape, self._strides, dense_strides(self.shape), strict=True
         ):
             if not _same(size, 1) and constant(stride != packed):
                 message = f"this view of {self.name!r} has gaps. Print all of it, or row by row."
@@ -271,16 +292,12 @@ class Tensor:
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __hash__ = object.__hash__
 
-    def _no_arithmetic(self, *_: Any) -> NoReturn:
+    def _refuse(self) -> NoReturn:
         raise Fault(
             "bad-parameter",
             f"Python cannot compute with or loop over the tensor {self.name!r}. Use a vector "
             "instruction such as vec_add, or read one element into a Scalar with set_as.",
         )
-
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _no_arithmetic
-    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = _no_arithmetic
-    __iter__ = _no_arithmetic
 
     def __repr__(self) -> str:
         return f"Tensor({self.name}: {self.dtype}{self.shape} in {self._ref.scope})"

@@ -10,10 +10,11 @@ from typing import Any
 
 from opkit.chips import BLOCK
 from opkit.errors import Fault
+from opkit.frontend import explain_all, explained
 from opkit.ir import faults, table
 from opkit.ir.dtypes import SIZES
 from opkit.ir.expr import RELATIONS, constant
-from opkit.tik.recorder import CompareMask, Recorder, choice, explained, refuse_options
+from opkit.tik.recorder import CompareMask, Recorder, choice, refuse_options
 
 ROUND_MODES = {"": "none", "ceiling": "ceil"} | {mode: mode for mode in table.ROUND_MODES}
 
@@ -57,6 +58,7 @@ _VEC_SPELLINGS = {"vector_dup": "vec_dup"} | {
 _WORK = {"rec": (4, 2), "rsqrt": (5, 3), "ln": (10, 10), "expm1": (11, 11)}
 
 
+@explain_all
 class VectorInstructions(Recorder):
     def _vector(self, row: str, name: str, given: dict[str, Any]) -> None:
         """Turn the arguments of a call to `name` into those of its row."""
@@ -94,6 +96,10 @@ class VectorInstructions(Recorder):
         if isinstance(mask, list | tuple) and len(mask) != 2:
             message = f"a mask of bits is [high 64, low 64], but {name} got {len(mask)} values."
             raise Fault("bad-parameter", message)
+        for half in mask if isinstance(mask, list | tuple) else ():
+            if isinstance(half, int) and half.bit_length() > 64:
+                message = f"each half of a mask has 64 bits, but {name} got {half:#x}."
+                raise Fault("bad-parameter", message)
         modes = {"normal": False, "counter": True}
         if choice(f"mask_mode of {name}", given.pop("mask_mode", "normal"), modes):
             if chip.family in ("Ascend310", "Ascend910"):
@@ -135,14 +141,12 @@ class VectorInstructions(Recorder):
             message = faults.out_of_bounds(who, buffer, ref.dtype, start, stop, work._nbytes)
             raise Fault("out-of-bounds", message)
 
-    @explained
     def mov_tensor_to_cmpmask(self, src: Any) -> CompareMask:
         """Load the compare register with a tensor's first 128 bits."""
         register = CompareMask(self._builder)
         self._record("mov_cmpmask", dst=register, src=src)
         return register
 
-    @explained
     def mov_cmpmask_to_tensor(self, dst: Any, src_cmpmask: CompareMask) -> None:
         """Store the compare register's 128 bits."""
         self._record("mov_cmpmask", dst=dst, src=src_cmpmask)

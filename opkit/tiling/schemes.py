@@ -7,10 +7,10 @@ from typing import Any
 from opkit import chips
 from opkit.chips import BLOCK
 from opkit.errors import OpkitError
+from opkit.frontend import explained
 from opkit.ir.dtypes import SIZES, dtype_name
+from opkit.ir.table import MAX_BLOCK_DIM
 from opkit.tiling.plan import Plan, Share, ceil_div
-
-MAX_CORES = 65535
 
 
 def whole(name: str, value: Any, low: int | None = 1, high: int | None = None) -> int:
@@ -30,6 +30,7 @@ def _ub_limit(ub_bytes: int | None) -> int:
     return chips.current().ub if ub_bytes is None else whole("ub_bytes", ub_bytes)
 
 
+@explained
 def even(
     length: int,
     dtype: Any,
@@ -44,7 +45,7 @@ def even(
 
     As in the textbook, remainders are dropped. `validate` says which elements that loses.
     """
-    length, cores = whole("length", length), whole("cores", cores, high=MAX_CORES)
+    length, cores = whole("length", length), whole("cores", cores, high=MAX_BLOCK_DIM)
     tile_count, buffer_num = whole("tile_count", tile_count), whole("buffer_num", buffer_num)
     buffers = 3 * buffer_num if buffers is None else whole("buffers", buffers)
     per_core = length // cores
@@ -58,6 +59,7 @@ def even(
     )
 
 
+@explained
 def balanced(
     length: int,
     dtype: Any,
@@ -76,7 +78,9 @@ def balanced(
     length, dtype = whole("length", length), dtype_name(dtype)
     buffers, limit = whole("buffers", buffers), _ub_limit(ub_bytes)
     buffer_num = 2 - buffers % 2 if buffer_num is None else whole("buffer_num", buffer_num)
-    available = chips.current().cores if cores is None else whole("cores", cores, high=MAX_CORES)
+    available = (
+        chips.current().cores if cores is None else whole("cores", cores, high=MAX_BLOCK_DIM)
+    )
     unit = BLOCK // SIZES[dtype]
     if tile is None and limit < buffers * BLOCK:
         raise OpkitError(
@@ -109,6 +113,7 @@ def balanced(
     )
 
 
+@explained
 def custom(
     length: int,
     dtype: Any,
@@ -123,7 +128,7 @@ def custom(
     for piece in pieces:
         if not hasattr(piece, "__len__") or len(piece) not in (3, 4):
             raise OpkitError(f"A piece is (core, start, length), not {piece!r}.")
-        core = whole("A piece's core", piece[0], 0, MAX_CORES - 1)
+        core = whole("A piece's core", piece[0], 0, MAX_BLOCK_DIM - 1)
         start = whole("A piece's start", piece[-2], None)
         if count := whole("A piece's length", piece[-1], 0):
             shares.append(Share(core, start, count, count))

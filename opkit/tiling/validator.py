@@ -22,6 +22,11 @@ class Problem(NamedTuple):
 
 def validate(plan: Plan) -> list[Problem]:
     """Everything that is wrong with the plan; an empty list if it is sound."""
+    if not isinstance(plan, Plan):
+        raise OpkitError(
+            f"This is a {type(plan).__name__}, not a plan. Make one from your own pieces with "
+            "tiling.custom(length, dtype, [(core, start, length), ...])."
+        )
     shares = sorted(plan.shares, key=lambda share: (share.start, share.stop))
     checks = (_gaps, _overlaps, _misalignments, _overflows)
     return [problem for find in checks for problem in find(plan, shares)]

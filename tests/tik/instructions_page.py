@@ -4,10 +4,10 @@ from pathlib import Path
 
 from opkit import tik
 from opkit.chips import CHIPS, FAMILIES
+from opkit.frontend import parameters
 from opkit.ir import table
 from opkit.ir.expr import RELATIONS
 from opkit.tik.container import NOT_MODELLED
-from opkit.tik.recorder import parameters
 from opkit.tik.vector import ROW_OF
 
 PAGE = Path(__file__).parents[2] / "docs" / "instructions.md"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opkit import chips, tik
-from opkit.tik.recorder import parameters
+from opkit.frontend import parameters
 from tests.tik.kernels import UB, in_ub, random
 
 assert_equal = np.testing.assert_array_equal

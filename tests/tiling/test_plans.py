@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from opkit import tiling
 from opkit.errors import Fault, OpkitError
+from opkit.tiling.plan import pack
 
 
 def coverage(plan):
@@ -107,7 +108,7 @@ def test_pack_lays_fields_out_as_c_does():
         _fields_ = (("a", ctypes.c_uint8), ("b", ctypes.c_int64), ("c", ctypes.c_float))
 
     rows = [("a", "uint8", 7), ("b", "int64", -2), ("c", "float32", 1.5)]
-    assert tiling.pack(rows) == bytes(Struct(7, -2, 1.5))
+    assert pack(rows) == bytes(Struct(7, -2, 1.5))
 
 
 def test_search_ranks_plans_and_keeps_the_reason_for_failures():

@@ -1,0 +1,35 @@
+"""NumPy habits that the DSL does not share, and arguments of the wrong kind."""
+
+import numpy as np
+import pytest
+
+from opkit import Fault, dsl, tvm
+
+SLIPS = {
+    "np.exp(x)": "holds no data",
+    "abs(x)": "holds no data",
+    "x // 2": "holds no data",
+    "len(x)": "holds no data",
+    "x.astype('float32')": "has no 'astype'",
+    "dsl.clip(x, 0, 6)": "upper limit first",
+    "dsl.reduce_sum(x)": "reduce_sum(raw_tensor, axis, keepdims=False",
+    "dsl.te.sum(x)": "'axis'",
+    "dsl.te.vrec(x, impl_mode='high_precision')": "vrec(raw_tensor, priority_flag=1)",
+    "dsl.cast_to(x, 'float46')": "Did you mean float16",
+    "dsl.split(x, 0, 2)": "size_splits = 2",
+    "dsl.sum": "called reduce_sum",
+    "dsl.te.clip": "called round_to",
+    "dsl.shape_util.broadcast_shapes(None, (2,))": "shape1 = None",
+    "dsl.para_check.check_op_params(print)": "takes markers",
+    "tvm.placeholder(dtype='float16')": "'shape'",
+    "tvm.const(np.inf, 'int32')": "value = inf",
+}
+
+
+@pytest.mark.parametrize("source", SLIPS)
+def test_a_slip_is_explained_at_its_line(source):
+    names = {"np": np, "dsl": dsl, "tvm": tvm, "x": tvm.placeholder((4,), "float16", "x")}
+    with pytest.raises(Fault) as caught:
+        exec(compile(f"\n{source}", "mine.py", "exec"), names)
+    assert (caught.value.filename, caught.value.lineno) == ("mine.py", 2)
+    assert SLIPS[source] in str(caught.value)
