@@ -19,6 +19,12 @@ def npz(path: str) -> str:
     return path
 
 
+def _add_inputs(parser: Any, **how: Any) -> None:
+    # With nargs="*", argparse before Python 3.13 refuses inputs that come after a flag.
+    parser.add_argument("inputs", nargs="+", default=[], **how).required = False
+    parser.add_argument("-out", "--output", type=npz, help="an .npz file for the outputs")
+
+
 def add_commands(commands: Any) -> None:
     def add(name: str, about: str, function: Callable[[argparse.Namespace], int]) -> Any:
         parser = commands.add_parser(name, help=about)
@@ -32,14 +38,12 @@ def add_commands(commands: Any) -> None:
 
     parser = add("call", "call an operator by type on .npy files", _call)
     parser.add_argument("type")
-    parser.add_argument("inputs", nargs="+", metavar="FILE.npy")
+    _add_inputs(parser, metavar="FILE.npy")
     parser.add_argument("--attr", type=pair, action="append", default=[], metavar="NAME=VALUE")
-    parser.add_argument("-out", "--output", type=npz, help="an .npz file for the outputs")
 
     parser = add("model", "list an ONNX model's nodes that have no kernel, or run it", _model)
     parser.add_argument("model")
-    parser.add_argument("inputs", nargs="*", type=pair, metavar="NAME=FILE.npy")
-    parser.add_argument("-out", "--output", type=npz, help="an .npz file for the outputs")
+    _add_inputs(parser, type=pair, metavar="NAME=FILE.npy")
 
     parser = add("gradcheck", "check a primitive's bprop against finite differences", _gradcheck)
     parser.add_argument("primitive", metavar="FILE.py[:CLASS]")
@@ -49,7 +53,7 @@ def add_commands(commands: Any) -> None:
 
 def _with_operators(function: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
     from opkit import chips, compat, ops
-    from opkit.ops.files import explain
+    from opkit.ops.files import USER_ERRORS, explain
     from opkit.ops.names import find_chip
 
     compat.install()
@@ -58,7 +62,7 @@ def _with_operators(function: Callable[[argparse.Namespace], int], args: argpars
             ops.load(path)
         try:
             return function(args)
-        except Exception as error:  # the user's operator runs in here
+        except USER_ERRORS as error:  # the user's operator runs in here
             raise OpkitError(explain(error)) from None
 
 

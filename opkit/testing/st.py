@@ -109,9 +109,6 @@ def _arguments(op: Operator, case: Case) -> tuple[Operator, list[Any], dict[str,
     """The tensor dicts and attributes to build with, once the definition has accepted them."""
     declared = op.outputs is not UNDECLARED
     op = op if declared else _declared_by(case, op)
-    for tensor in (*case.inputs, *case.outputs):
-        if tensor and tensor.dtype not in SIZES:
-            raise OpkitError(f"The simulator has no {tensor.dtype}.")
     given = group(op.inputs, [tensor and tensor.describe() for tensor in case.inputs])
     outputs = [tensor.describe() for tensor in case.outputs]
     inputs, attrs = op.complete(given, case.attrs) if declared else (given, dict(case.attrs))
@@ -141,7 +138,13 @@ def _run_case(op: Operator, case: Case, seed: int, folder: Path) -> Result:
     result = Result(case, seed)
     meta = folder / "kernel_meta"
     try:
+        declared = op.outputs is not UNDECLARED
         op, tensors, attrs = _arguments(op, case)
+        for tensor in (*case.inputs, *case.outputs):
+            if tensor and tensor.dtype not in SIZES:
+                if declared:  # the operator takes it, so this is no failure that a case expects
+                    result.stage = "find"
+                raise OpkitError(f"The simulator has no {tensor.dtype}.")
         result.inputs = case.draw(seed)
         arrays = group(op.inputs, case.placed(result.inputs))
         with capture(folder):

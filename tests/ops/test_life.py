@@ -69,7 +69,7 @@ def test_sinh_from_its_ini_to_a_model(soc, capsys):
     assert opkit(f"st create -i {ini} -m net.onnx") == 0
     [created] = Path().glob("Sinh_case_*.json")
     assert json.loads(created.read_text())[0]["input_desc"][0]["shape"] == [X.size]
-    assert opkit(f"model net.onnx x=x.npy -out y.npz -soc {soc}") == 0
+    assert opkit(f"model net.onnx -soc {soc} x=x.npy -out y.npz") == 0
     np.testing.assert_allclose(np.load("y.npz")["y"], np.sinh(X.astype(float)), rtol=3e-3)
 
 

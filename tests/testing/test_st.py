@@ -149,6 +149,13 @@ def test_adding_into_an_output_that_was_never_zeroed_fails():
     assert judge(build_case(entry, result.case), result.case).reason.startswith("uninitialized")
 
 
+@pytest.mark.parametrize("dtype, as_expected", [("float16", True), ("bfloat16", False)])
+def test_a_gap_in_the_simulator_is_not_an_expected_failure(dtype, as_expected):
+    ports = [ops.Port(name, dtype) for name in "xy"]
+    op = ops.Operator("Square", ports[:1], ports[1:], entry=kernels.square)
+    assert run_st(case(tensor={"type": "bfloat16"}, expect="failed"), op).passed == as_expected
+
+
 def test_blank_fields_count_as_left_out():
     blank = case(x={"value": "", "value_range": None}, st_mode=None, expect="", fuzz_case_num="")
     assert expand(blank)[0].inputs == expand(case())[0].inputs
