@@ -2,6 +2,8 @@
 
 # fmt: off
 # isort: off
+# ruff: noqa: F401
+import inspect as _inspect
 from typing import NoReturn as _NoReturn
 
 from opkit import frontend as _frontend
@@ -29,23 +31,10 @@ from opkit.asc.vector import (
     sqrt, sub, sub_relu, whole_reduce_max, whole_reduce_min, whole_reduce_sum,
 )
 
-__all__ = [
-    "CMPMODE", "SELMODE", "BinaryRepeatParams", "ConstExpr", "DataCopyExtParams",
-    "DataCopyPadExtParams", "DataCopyPadParams", "DataCopyParams", "Field", "GlobalAddress",
-    "GlobalTensor", "HardEvent", "LocalTensor", "PipeID", "ReduceOrder", "RoundMode", "Struct",
-    "StructField", "TBuf", "TPipe", "TPosition", "TQue", "TQueBind", "UnaryRepeatParams", "abs",
-    "add", "add_relu", "adds", "axpy", "bitwise_and", "bitwise_not", "bitwise_or",
-    "block_reduce_max", "block_reduce_min", "block_reduce_sum", "cast", "ceildiv", "compare",
-    "compare_scalar", "config", "cpu_mode", "data_copy", "data_copy_pad", "div", "dump_tensor",
-    "duplicate", "exp", "float16", "float32", "fused_mul_add", "get_block_idx", "get_block_num",
-    "half", "int8", "int16", "int32", "int64", "is_cpu_mode", "jit", "leaky_relu", "ln", "max",
-    "maxs", "min", "mins", "mul", "mul_add_dst", "muls", "pair_reduce_sum", "pipe_barrier",
-    "printf", "reciprocal", "reduce_max", "reduce_min", "reduce_sum", "relu", "rsqrt", "runtime",
-    "select", "set_flag", "shift_left", "shift_right", "sqrt", "static_assert", "static_range",
-    "sub", "sub_relu", "sync_all", "uint8", "uint16", "uint32", "uint64", "wait_flag",
-    "whole_reduce_max", "whole_reduce_min", "whole_reduce_sum",
-]
 # fmt: on
+
+__all__ = [name for name in dir() if name[0] != "_" and not _inspect.ismodule(globals()[name])]
+__all__ += ["config", "runtime"]
 
 
 def __getattr__(name: str) -> _NoReturn:

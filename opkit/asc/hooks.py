@@ -13,7 +13,6 @@ from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-import opkit
 from opkit.asc import rewrite
 from opkit.asc.flow import GONE, Call, Range, Region, both, choose, either, negate, set_attribute
 from opkit.asc.queues import TBuf, TQue
@@ -28,9 +27,10 @@ __all__ = [
     "both", "callee", "check", "choose", "either", "locals", "named", "negate", "refuse",
 ]  # fmt: skip
 
+_OPKIT = os.path.dirname(os.path.dirname(__file__))
 _LIBRARIES = tuple(
     folder + os.sep
-    for folder in (*opkit.__path__, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    for folder in (_OPKIT, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 )
 _MUTATORS = ("append", "extend", "insert", "pop", "remove", "clear", "update", "add", "reverse")
 

@@ -82,7 +82,7 @@ def require_dtype(call: str, dtype: str) -> None:
             BAD_DTYPE,
             f"{call} does not take {dtype} on {chip.name}. There it takes "
             f"{', '.join(by_family[chip.family])}: use cast_to before and after. "
-            + (f"It takes {dtype} on {', '.join(others)}." if others else "No chip does."),
+            + f"It takes {dtype} on {', '.join(others) or 'no chip'}.",
         )
 
 

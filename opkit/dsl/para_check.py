@@ -203,7 +203,8 @@ def check_shape(
     ):
         raise Refusal("E80003", f"{what}, but must be a list or tuple of integers.")
     if not min_rank <= len(shape) <= max_rank:
-        raise Refusal("E80012", f"{what}, but must have from {min_rank} to {max_rank} axes.")
+        ranks = min_rank if min_rank == max_rank else f"from {min_rank} to {max_rank}"
+        raise Refusal("E80012", f"{what}, but must have {ranks} axes.")
     if not all(min_dim <= size <= max_dim for size in shape):
         hint = " Build a dynamic-shape operator with each concrete shape." * (min(shape) < 0)
         raise Refusal("E80002", f"{what}, but sizes must be from {min_dim} to {max_dim:,}.{hint}")

@@ -68,13 +68,14 @@ class VectorInstructions(Recorder):
                 raise Fault("bad-parameter", f"{key} of {name} is None, but needs a value.")
         if "mask" in given:
             self._mask(name, given)
-        if isinstance(given["repeat_times"], Integral) and given["repeat_times"] < 1:
-            most = table.INSTRUCTIONS[row].form.params["repeat_times"].high
-            raise Fault(
-                "bad-parameter",
-                f"repeat_times of {name} is {given['repeat_times']}, but must be from 1 to "
-                f"{most:,}. For less than one repeat, give 1 and a smaller mask.",
-            )
+        repeats, limits = given["repeat_times"], table.INSTRUCTIONS[row].form.params
+        most = limits["repeat_times"].high
+        if isinstance(repeats, Integral) and not 1 <= int(repeats) <= most:  # a Scalar may be 0
+            repair = "Split longer work over several instructions, or a loop."
+            if repeats < 1:
+                repair = "For less than one repeat, give 1 and a smaller mask."
+            message = f"repeat_times of {name} is {repeats:,}, but must be from 1 to {most:,}."
+            raise Fault("bad-parameter", f"{message} {repair}")
         if row == "vconv":
             self._conversion(name, given)
         elif row.endswith("high_preci"):

@@ -44,6 +44,8 @@ def search(
     """
     from tqdm.auto import tqdm  # slow to import
 
+    if not callable(run):
+        raise OpkitError("search takes a function first, as in search(launch, length, dtype).")
     core_counts = _doublings(1, chips.current().cores) if cores is None else list(cores)
     sizes = None if tiles is None else list(tiles)
     plans: dict[Plan, None] = {}  # a short tensor gives the same plan for many core counts

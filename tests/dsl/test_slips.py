@@ -21,6 +21,8 @@ SLIPS = {
     "dsl.te.clip": "called round_to",
     "dsl.shape_util.broadcast_shapes(None, (2,))": "shape1 = None",
     "dsl.para_check.check_op_params(print)": "takes markers",
+    "dsl.para_check.check_shape((4, 6), min_rank=4, max_rank=4)": "must have 4 axes",
+    "dsl.vexp(dsl.cast_to(x, 'int8'))": "It takes int8 on no chip.",
     "tvm.placeholder(dtype='float16')": "'shape'",
     "tvm.const(np.inf, 'int32')": "value = inf",
 }

@@ -26,6 +26,7 @@ SLIPS = {
     "t.Tensor((3,), 'float16', UB, 'c')": "dtype",
     "t.BuildCCE('my kernel', [], [])": "kernel name",
     "t.data_move(u, x, 0, None, 1, 0, 0)": "nburst of data_move is None",
+    "t.vec_abs(128, u, u, 256, 0, 0)": "of vec_abs is 256, but must be from 1 to 255",
     "t.vec_dup([0, 2**70], u, 1, 1, 8)": "64 bits",
     "t.vec_trans(u, u, 1, None, 1)": "dst_rep_stride = None",
     "run({'x': np.zeros((16, 16), 'float16')})": "[256], but its array in feed_dict has shape [16,",

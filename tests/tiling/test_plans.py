@@ -123,3 +123,12 @@ def test_search_ranks_plans_and_keeps_the_reason_for_failures():
     assert [trial.plan.cores for trial in trials] == [2, 1, 4, 8]
     assert "stuck" in trials[2].problem
     assert trials[3].problem == "racy"
+
+
+def test_arguments_of_the_wrong_kind_are_explained():
+    with pytest.raises(OpkitError, match=r"list, not a plan.*tiling\.custom"):
+        tiling.validate([(0, 0, 100)])
+    with pytest.raises(OpkitError, match="function first"):
+        tiling.search(100, 100, "float16")
+    with pytest.raises(OpkitError, match=r"The call is even\(length, dtype, cores, tile_count"):
+        tiling.even(100, "float16")
