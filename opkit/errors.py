@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 _LIBRARY = os.path.dirname(__file__) + os.sep
+_LAUNCHERS = ("contextlib.py", "<frozen runpy>", "opkit")  # the last is the command
 
 
 class Line(msgspec.Struct, frozen=True, array_like=True):
@@ -37,7 +38,8 @@ def user_line() -> Line:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         filename = frame.f_code.co_filename
-        if not filename.startswith(_LIBRARY) and frame.f_globals.get("__name__") != "contextlib":
+        launcher = os.path.basename(filename) in _LAUNCHERS
+        if not filename.startswith(_LIBRARY) and not launcher:
             return Line.at(filename, frame.f_lineno)
         frame = frame.f_back
     return Line()

@@ -198,7 +198,7 @@ class KernelExercise(Exercise):
             rule(trial)
 
     def _run(self, case: Case, built: Built, builds: int, seed: int) -> Trial:
-        from opkit.sim import Kernel
+        from opkit.sim import Blank, Kernel
 
         inputs = case.draw(seed)
         arrays: list[Any] = []
@@ -218,7 +218,11 @@ class KernelExercise(Exercise):
                 if any(Given(i) not in built.out for i in range(len(inputs), len(arrays))):
                     raise OpkitError("Your kernel never writes its output to global memory.")
             return kernel.run(
-                *given, out=out, trace=trace, block_dim=built.block_dim, step_limit=STEP_LIMIT
+                *given,
+                out=Blank(out),
+                trace=trace,
+                block_dim=built.block_dim,
+                step_limit=STEP_LIMIT,
             )
 
         try:

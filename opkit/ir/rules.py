@@ -9,6 +9,7 @@ from opkit.ir.nodes import Instr, Ref
 from opkit.ir.table import INSTRUCTIONS, MASK_MODES, ROUTES, Param
 
 MAX_COUNT = 2**18  # elements in counter mode: no Unified Buffer holds more
+_COPYING = {form for known in ROUTES.values() for form in known.forms}
 
 
 def instruction(name: str) -> table.Instruction:
@@ -74,7 +75,7 @@ def alignment(instr: Instr, operand: str) -> int:
 
 
 def route(instr: Instr) -> table.Route | None:
-    if "burst" in instr.args or instr.name in ("load2d", "mov_cmpmask"):
+    if INSTRUCTIONS[instr.name].form.name in _COPYING:
         return ROUTES[instr.operands["src"].scope, instr.operands["dst"].scope]
     return None
 
@@ -82,7 +83,11 @@ def route(instr: Instr) -> table.Route | None:
 def pipe(instr: Instr) -> str:
     if found := route(instr):
         return found.pipe
-    return "M" if "k" in instr.args else "V" if instr.operands else "S"
+    return "M" if INSTRUCTIONS[instr.name].form is table.PRODUCT else "V" if instr.operands else "S"
+
+
+def writes(operand: str) -> bool:
+    return operand.startswith(("dst", "work"))
 
 
 def check(instr: Instr, chip: Chip) -> None:
@@ -116,7 +121,7 @@ def _check_shape(instr: Instr) -> None:
 def _check_scopes(instr: Instr, chip: Chip) -> None:
     form = INSTRUCTIONS[instr.name].form
     wanted: dict[str, tuple[str, ...]] = {"bias": ("L1",)}
-    if any(form.name in known.forms for known in ROUTES.values()):
+    if form.name in _COPYING:
         pair = instr.operands["src"].scope, instr.operands["dst"].scope
         usable = [
             p for p, r in ROUTES.items() if form.name in r.forms and chip.family in r.families

@@ -1,6 +1,7 @@
 """Checks that a program is well formed. The simulator trusts whatever passes."""
 
 import math
+import numbers
 
 from opkit import chips
 from opkit.errors import Fault, Line, OpkitError
@@ -21,13 +22,18 @@ def _need(condition: object, what: str) -> None:
         raise OpkitError(f"The kernel is malformed: {what}.")
 
 
+def check_block_dim(count: object) -> int:
+    if not isinstance(count, numbers.Integral):
+        raise Fault("bad-parameter", f"block_dim must be a whole number, not {count!r}.")
+    if not 1 <= int(count) <= MAX_BLOCK_DIM:
+        text = faults.bad_parameter("the launch", "block_dim", int(count), 1, MAX_BLOCK_DIM)
+        raise Fault("bad-parameter", text)
+    return int(count)
+
+
 def validate(program: Program) -> None:
     check_kernel_name(program.name)
-    if not 1 <= program.block_dim <= MAX_BLOCK_DIM:
-        message = faults.bad_parameter(
-            "the kernel", "block_dim", program.block_dim, 1, MAX_BLOCK_DIM
-        )
-        raise Fault("bad-parameter", message)
+    check_block_dim(program.block_dim)
     _Validator(program).run()
 
 

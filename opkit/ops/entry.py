@@ -3,35 +3,25 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opkit.errors import OpkitError
-
-if TYPE_CHECKING:
-    from opkit.sim import Kernel, Run
+from opkit.sim import Blank, Kernel, Run, build
 
 
 class Launch(NamedTuple):
     """A built kernel with its arguments. `outputs` are the arrays that hold the results after."""
 
-    kernel: "Kernel"
+    kernel: Kernel
     inputs: Sequence[Any]
     out: Sequence[np.ndarray]
     block_dim: int | None
     outputs: Sequence[np.ndarray]
 
-    def run(self) -> "Run":
-        in_place = any(array is given for array in self.out for given in self.inputs)
-        if in_place or any(-1 in (output.shape or ()) for output in self.kernel.outputs):
-            return self.kernel.run(*self.inputs, out=self.out, block_dim=self.block_dim)
-        # Only in outputs of its own does the simulator notice a read before the first write.
-        run = self.kernel.run(*self.inputs, block_dim=self.block_dim)
-        for array, result in zip(self.out, run.outputs, strict=True):
-            array[...] = result.reshape(array.shape)
-        run.outputs = tuple(self.out)
-        return run
+    def run(self) -> Run:
+        return self.kernel.run(*self.inputs, out=Blank(self.out), block_dim=self.block_dim)
 
 
 def build_entry(
@@ -40,13 +30,11 @@ def build_entry(
     attrs: Mapping[str, Any],
     kernel_name: str | None = None,
     extra: Mapping[str, Any] | None = None,
-) -> "Kernel":
+) -> Kernel:
     """Build with the tensor dicts, then the attributes, then the kernel's name if it takes one.
 
     Attributes go by name when the entry uses the same names, and otherwise in their order.
     """
-    from opkit.sim import build
-
     parameters = list(inspect.signature(entry).parameters)[len(tensors) :]
     by_name = all(name in parameters for name in attrs)
     arguments = [*tensors] if by_name else [*tensors, *attrs.values()]
@@ -56,9 +44,7 @@ def build_entry(
     return build(entry, *arguments, **{**keywords, **(extra or {})})
 
 
-def output_buffers(
-    kernel: "Kernel", wanted: Sequence[tuple[Sequence[int], str]]
-) -> list[np.ndarray]:
+def output_buffers(kernel: Kernel, wanted: Sequence[tuple[Sequence[int], str]]) -> list[np.ndarray]:
     """Arrays of the wanted (shape, dtype) pairs, if that is what the kernel writes."""
     if len(kernel.outputs) != len(wanted):
         raise OpkitError(

@@ -4,14 +4,15 @@ A `Kernel` is flattened by `assembler`, bound to arrays by `arguments`, and run 
 interpreter in `machine`. `diagnose` and `coverage` explain what the checks found.
 """
 
+from opkit.sim.arguments import Blank
 from opkit.sim.capture import build, capture, describe, publish
 from opkit.sim.kernel import Kernel, load, watch
 from opkit.sim.run import Run
 from opkit.sim.stepper import Stepper
 
 __all__ = [
-    "Kernel", "Run", "Stepper", "build", "capture", "describe", "load", "publish", "warm_up",
-    "watch",
+    "Blank", "Kernel", "Run", "Stepper", "build", "capture", "describe", "load", "publish",
+    "warm_up", "watch",
 ]  # fmt: skip
 
 

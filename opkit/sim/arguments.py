@@ -12,7 +12,7 @@ from opkit.errors import OpkitError
 from opkit.ir.dtypes import SIZES, convert, is_float
 from opkit.ir.expr import Var, constant, substitute
 from opkit.ir.nodes import Buffer, Program
-from opkit.ir.validate import MAX_TENSOR_BYTES
+from opkit.ir.validate import MAX_TENSOR_BYTES, check_block_dim
 from opkit.sim import memory
 from opkit.sim.execute import Arguments, Executable
 from opkit.sim.usage import input_buffers
@@ -29,6 +29,10 @@ class Parameter(NamedTuple):
             return cls(item.name, item.dtype, None)
         buffer = program.buffers[item]
         return cls(buffer.name, buffer.dtype, buffer.shape)
+
+
+class Blank(list[np.ndarray]):
+    """For `out`: arrays that hold nothing yet, so that reading one too early is reported."""
 
 
 def _scalar(var: Var, value: Any) -> float:
@@ -95,7 +99,8 @@ def _given_outputs(program: Program, out: Any) -> dict[int, np.ndarray]:
     for index, value in zip(program.outputs, arrays, strict=True):
         what = f"The output {program.buffers[index].name!r}"
         array = given[index] = _checked(what, program.buffers[index], value)
-        if not (array.flags.c_contiguous and array.flags.writeable and array.flags.aligned):
+        usable = array.flags.c_contiguous and array.flags.writeable and array.flags.aligned
+        if not usable or (array is not value and array.flags.owndata):  # the latter is a copy
             raise OpkitError(f"{what} must be a contiguous array that can be written.")
     return given
 
@@ -110,7 +115,11 @@ def bind(
             f"{program.name} takes {len(program.inputs)} input(s) ({names}), but got "
             f"{len(inputs)}. Outputs are returned, or passed as out=."
         )
+    if not isinstance(step_limit, numbers.Real) or not step_limit >= 1:
+        raise OpkitError(f"step_limit must be a positive number, not {step_limit!r}.")
     arrays, scalars, fresh = _given_outputs(program, out), {}, set()
+    if isinstance(out, Blank):
+        fresh = {i for i, array in arrays.items() if not any(array is given for given in inputs)}
     for position, (item, value) in enumerate(zip(program.inputs, inputs, strict=True), 1):
         if isinstance(item, Var):
             scalars[item.id] = _scalar(item, value)
@@ -135,4 +144,6 @@ def bind(
         if needed and buffer.initial is not None and index not in input_buffers(program):
             data, pattern = arrays[index].reshape(-1).view(np.uint8), buffer.initial
             data[:] = np.frombuffer(pattern * -(-len(data) // len(pattern)), np.uint8)[: len(data)]
-    return Arguments(arrays, scalars, fresh, block_dim, step_limit)
+    return Arguments(
+        arrays, scalars, fresh, check_block_dim(block_dim), int(min(step_limit, 2**62))
+    )

@@ -282,7 +282,7 @@ class Assembler:
                 "size": SIZES[ref.dtype],
                 "scope": Scope[ref.scope],
                 "alignment": rules.alignment(instr, key),
-                "writes": key.startswith(("dst", "work")),
+                "writes": rules.writes(key),
             }
             for name, field in fields.items():
                 self._fill(starts[key] + _OPERAND_FIELD[name], as_expr(field), f"{key}'s address")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from opkit.errors import OpkitError
 from opkit.ir.dtypes import dtype_name
@@ -74,7 +75,9 @@ def publish(kernel: Kernel, parent: Folder | None = None, write: bool = True) ->
 def describe(shape: Sequence[int] | int, dtype: object, format: str = "ND") -> dict[str, Any]:
     """The dict that tells an entry function about one tensor."""
     try:
-        sizes = tuple(map(operator.index, [shape] if isinstance(shape, int) else shape))
+        sizes = tuple(
+            map(operator.index, [shape] if isinstance(shape, int | np.integer) else shape)
+        )
     except TypeError:
         raise OpkitError(
             f"A shape is a tuple of integers, such as (4, 10), not {shape!r}."
@@ -98,7 +101,7 @@ def _shapes(values: Sequence[Any]) -> Iterator[tuple[int, ...]]:
 
 def build(entry: Callable[..., object], /, *args: Any, **kwargs: Any) -> Kernel:
     """Call an operator's entry function with these arguments, and return the kernel it built."""
-    if not callable(entry):
+    if not callable(entry) or inspect.isbuiltin(entry):
         raise OpkitError(f"build takes the operator's entry function first, not {entry!r:.60}.")
     name, signature = getattr(entry, "__name__", "the entry function"), inspect.signature(entry)
     try:

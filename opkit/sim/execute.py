@@ -8,7 +8,6 @@ import numpy as np
 from opkit import chips
 from opkit.errors import Fault
 from opkit.ir import faults, nodes
-from opkit.ir.table import MAX_BLOCK_DIM
 from opkit.sim import coverage, memory, records
 from opkit.sim.assembler import Assembler, word_of
 from opkit.sim.core import Core
@@ -111,11 +110,6 @@ class Executable:
         return None if warned or any(map(launch.is_tainted, self.written)) else launch
 
     def _launch(self, arguments: Arguments, tensors: dict[int, Tensor]) -> Launch:
-        if not 1 <= arguments.block_dim <= MAX_BLOCK_DIM:
-            text = faults.bad_parameter(
-                "the launch", "block_dim", arguments.block_dim, 1, MAX_BLOCK_DIM
-            )
-            raise Fault("bad-parameter", text)
         queues, limit = self.program.queues, arguments.step_limit
         return Launch(self.assembler, queues, tensors, arguments.block_dim, limit)
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import operator
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -22,12 +21,13 @@ from opkit.ir.dtypes import SIZES
 from opkit.ir.expr import Var
 from opkit.ir.printer import program_text
 from opkit.ir.validate import validate
-from opkit.sim.arguments import Parameter, bind
+from opkit.sim.arguments import Blank, Parameter, bind
 from opkit.sim.execute import Executable
 from opkit.sim.launch import STEP_LIMIT, Launch
 from opkit.sim.run import Run
 from opkit.sim.trace import MAX_EVENTS
 
+_SMALL = 2**18  # bytes
 _watchers: ContextVar[tuple[list[Run], ...]] = ContextVar("watchers", default=())
 
 
@@ -102,17 +102,24 @@ class Kernel:
     ) -> Run:
         """Simulate the kernel with every check on. `out` supplies the output arrays."""
         executable, trace = self._executable, trace or bool(_watchers.get())
-        blocks = self.block_dim if block_dim is None else operator.index(block_dim)
+        blocks = self.block_dim if block_dim is None else block_dim
         arguments = bind(executable, inputs, out, blocks, step_limit)
-        # Keep what a replay needs and this run may change.
-        changes = executable.written if not executable.aliased(arguments) else arguments.arrays
+        # A replay needs the inputs as they are now. Large ones that the run leaves alone are
+        # too costly to copy every time.
+        changes = arguments.arrays if trace or executable.aliased(arguments) else executable.written
         kept = tuple(
-            np.array(value) if not isinstance(item, Var) and (trace or item in changes) else value
+            np.array(value)
+            if isinstance(item, int)
+            and (item in changes or arguments.arrays[item].nbytes <= _SMALL)
+            else value
             for item, value in zip(self.program.inputs, inputs, strict=True)
         )
-        replay = self.replayer(
-            kept, [arguments.arrays[i] for i in self.program.outputs], blocks, step_limit
-        )
+        outputs = [arguments.arrays[index] for index in self.program.outputs]
+        if out is None or isinstance(out, Blank):
+            outputs = Blank(outputs)
+        elif executable.read.intersection(self.program.outputs):
+            outputs = [output.copy() for output in outputs]
+        replay = self.replayer(kept, outputs, arguments.block_dim, step_limit)
         launch, fault = None if trace else executable.quickly(arguments), None
         if launch is None:
             launch, fault = executable.carefully(arguments, self.hooks, MAX_EVENTS * trace)
@@ -126,7 +133,7 @@ class Kernel:
         self, inputs: tuple[Any, ...], outputs: list[np.ndarray], block_dim: int, step_limit: int
     ) -> Callable[[int, bool], Launch]:
         def replay(events: int, stop: bool) -> Launch:
-            out = [np.zeros_like(output) for output in outputs]
+            out = type(outputs)(output.copy() for output in outputs)
             arguments = bind(self._executable, inputs, out, block_dim, step_limit)
             return self._executable.carefully(arguments, None, events, stop)[0]
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from opkit.errors import Fault
-from opkit.ir import faults, nodes
+from opkit.ir import nodes
 from opkit.ir.builder import Builder
 from opkit.ir.dtypes import dtype_name
 from opkit.ir.expr import BLOCK_INDEX, Const, Expr, Value, as_expr, constant
 from opkit.ir.nodes import Ref
-from opkit.ir.table import MAX_BLOCK_DIM
+from opkit.ir.validate import check_block_dim
 from opkit.sim import printing
 from opkit.sim.assembler import Assembler
 from opkit.sim.kernel import Kernel, announce
@@ -26,9 +26,7 @@ class Stepper(Builder):
 
     def __init__(self, block_dim: int, auto_sync: bool = False) -> None:
         super().__init__(auto_sync=auto_sync)
-        if not 1 <= block_dim <= MAX_BLOCK_DIM:
-            text = faults.bad_parameter("the launch", "block_dim", block_dim, 1, MAX_BLOCK_DIM)
-            raise Fault("bad-parameter", text)
+        block_dim = check_block_dim(block_dim)
         self._chip = self.chip
         self.block = 0
         self._assembler = Assembler(self.chip, self.buffers)
@@ -49,7 +47,8 @@ class Stepper(Builder):
         return ref
 
     def blocks(self) -> Iterator[int]:
-        for self.block in range(self._launch.block_dim):  # noqa: B020
+        for block in range(self._launch.block_dim):
+            self.block = block
             # The recorded program keeps each block's statements apart, so that it can be replayed.
             branch = nodes.If(self.here(), BLOCK_INDEX == self.block, [], [])  # noqa: SIM300
             super().emit(branch)

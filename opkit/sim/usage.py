@@ -1,6 +1,6 @@
 """Which tensors in global memory a program may read and write."""
 
-from opkit.ir import nodes
+from opkit.ir import nodes, rules
 from opkit.ir.expr import constant
 from opkit.ir.nodes import Program, Ref
 
@@ -22,7 +22,7 @@ def global_access(program: Program) -> tuple[set[int], set[int]]:
             case nodes.Instr(name=name, operands=operands):
                 atomic |= name == "set_atomic_add" and constant(statement.args["mode"]) != 0
                 for key, ref in operands.items():
-                    note(ref, written if key == "dst" else read)
+                    note(ref, written if rules.writes(key) else read)
             case nodes.Load(ref=ref):
                 note(ref, read)
             case nodes.Store(ref=ref):

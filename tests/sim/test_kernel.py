@@ -9,7 +9,7 @@ import pytest
 
 import opkit
 from opkit.ir import encoding
-from opkit.sim import coverage, publish, records, trace
+from opkit.sim import Blank, coverage, publish, records, trace
 from tests.sim.kernels import Sketch, doubling, kinds
 
 
@@ -162,3 +162,32 @@ def test_build_gives_back_the_callers_shape():
 def test_build_explains_misuse(function, count, text):
     with pytest.raises(opkit.OpkitError, match=text):
         opkit.build(function, *[opkit.describe(256, "float16")] * count)
+
+
+@pytest.mark.parametrize(
+    ("out", "expected"), [(None, ["uninitialized"]), (Blank, ["uninitialized"]), (list, [])]
+)
+def test_reading_an_output_is_only_defined_if_the_caller_filled_it(out, expected):
+    s = Sketch()
+    local = s.local()
+    s.move(local, s.y)
+    s.move(s.y, local)
+    run = s.run(out=out and out([np.full(256, 7, "float16")]))
+    assert kinds(run.warnings) == expected
+    replayed = run.trace.snapshot(-1).buffers[1][1]
+    assert replayed.mask.all() if expected else (replayed == 7).all()
+
+
+def test_a_late_trace_shows_the_inputs_as_they_were():
+    s = doubling(256, 1, 256)
+    run, before = s.run(), s.data.copy()
+    s.data[:] = 5
+    np.testing.assert_array_equal(run.trace.snapshot(-1).buffers[1][1], 2 * before)
+
+
+@pytest.mark.parametrize(
+    "option", [{"block_dim": 2.0}, {"block_dim": 0}, {"step_limit": None}, {"step_limit": -5}]
+)
+def test_bad_options_are_named(option):
+    with pytest.raises(opkit.OpkitError, match=next(iter(option))):
+        Sketch().run(**option)
