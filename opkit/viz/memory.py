@@ -9,14 +9,13 @@ import numpy as np
 from opkit import chips
 from opkit.errors import Fault, Line
 from opkit.ir.dtypes import SIZES
-from opkit.ir.printer import statement_text
 from opkit.ir.table import PIPES
 from opkit.sim import Run
 from opkit.viz import sheet as look
 from opkit.viz.picture import Control, Picture
 from opkit.viz.sheet import FAINT, INK, LEFT, RED, RIGHT, Scale, Sheet, amount
 from opkit.viz.subjects import run_and_fault
-from opkit.viz.touches import Touch, operands, touched_by
+from opkit.viz.touches import Touch, as_run, operands, touched_by
 
 _LEFT, _CELLS = 160, 10
 _MOST = {"GM": 4, "chip": 8}  # buffers drawn at once
@@ -101,15 +100,17 @@ class _Player:
 
     def draw(self, step: int, scroll: int) -> Sheet:
         events, fault, name = self.events, self.faults.get(step), self.program.name
-        happened = step < len(events)
+        happened, now = step < len(events), min(step, len(events) - 1)
+        snapshot: Any = self.trace.snapshot(now) if len(events) else None
         if happened:
             event, statement = events[step], self._statement(step)
             sheet = Sheet(
-                f"{name}: after step {step:,} of {len(events) - 1:,}",
+                f"{name}: after step {step:,} (steps run from 0 to {len(events) - 1:,})",
                 f"Core {event['block']}, pipe {PIPES[event['pipe']]}, modelled cycles "
                 f"{event['start']:,} to {event['end']:,}.",
             )
-            _draw_source(sheet, statement.line, statement_text(self.program, statement), fault)
+            instruction = as_run(self.program, event, statement, snapshot.args)
+            _draw_source(sheet, statement.line, instruction, fault)
         elif fault:
             sheet = Sheet(f"{name}: stopped by a fault", f"Core {fault.core}, {fault.line}.")
             _draw_source(sheet, fault.line, "", fault)
@@ -119,8 +120,6 @@ class _Player:
             where = f"{fault.kind} at {fault.line}" if happened else fault.kind
             sheet.note(f"{where}: {fault.message}", wrong=True)
         if len(events):
-            now = min(step, len(events) - 1)
-            snapshot = self.trace.snapshot(now)
             touches = [*touched_by(event, statement, snapshot.args).values()] if happened else []
             # A fault in a core's very first step leaves only another core's buffers to see.
             own = happened or not fault or fault.core == events["block"][now]

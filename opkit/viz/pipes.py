@@ -95,6 +95,7 @@ def _draw_core(
     sheet.heading(f"{label}core {block}", f"{cycles:,.0f} cycles")
     sheet.text(RIGHT, sheet.y - 12, "busy", 11, FAINT, "right")
     mine = events[slice(*np.searchsorted(events["block"], [block, block + 1]))]
+    cut = run.trace.cut and block >= events["block"][-1]
     for pipe in pipes:
         y, (role, style) = sheet.take(20), _PIPES[pipe]
         sheet.text(look.LEFT, y + 8, pipe, 11)
@@ -103,9 +104,11 @@ def _draw_core(
         on_pipe = mine["pipe"] == PIPES.index(pipe)
         issued, start, end = (mine[name][on_pipe] for name in ("issued", "start", "end"))
         ready = np.maximum(issued, np.concatenate([[0], end[:-1]])[: end.size])
-        if pipe == "S":  # its arithmetic leaves no events, but every issue shows it at work
-            start = np.unique(np.concatenate([start, mine["issued"]]))
-            end = ready = start + 1
+        share = run.profile.busy[block, PIPES.index(pipe)] / max(cycles, 1)
+        if pipe == "S":
+            until = mine["issued"].max(initial=0) if cut else cycles
+            start, end = _scalar_work(mine["issued"], until, share * until)
+            ready = start
         if np.count_nonzero((end > scale.low) & (start < scale.high)) > _DISTINCT:
             crowded = True
             _draw_load(sheet, scale, start, end, y, style)
@@ -113,15 +116,29 @@ def _draw_core(
             long = scale(start) - scale(ready) > 2
             sheet.spans(scale, ready[long], start[long], y + 3, 10, _STALL)
             sheet.spans(scale, start, end, y, 16, style, least=0.75, gap=1)
-        share = run.profile.busy[block, PIPES.index(pipe)] / max(cycles, 1)
         sheet.text(RIGHT, y + 8, f"{share:.0%}", 11, align="right")
-    if run.trace.cut and block >= events["block"][-1]:
+    if cut:
         known, height = mine["end"].max(initial=0), 20 * len(pipes)
         sheet.spans(scale, known, cycles, sheet.y - height, height - 4, look.PLAIN)
         if scale(cycles) - scale(known) > 90:
             middle = (scale(cycles) + scale(known)) / 2
             sheet.text(middle, sheet.y - height / 2, "not recorded", 11, FAINT, "centre")
     return crowded
+
+
+def _scalar_work(issued: np.ndarray, until: float, busy: float) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and ends of S's work. Its arithmetic leaves no events, so the busy cycles are
+    spread evenly over the gaps between issues: short gaps fill up, and long ones are mostly waits.
+    """
+    marks = np.unique(np.concatenate([[0, until], issued]))
+    gaps = np.diff(marks)
+    levels = np.concatenate([[0], np.sort(gaps)])
+    held = np.cumsum(levels) + levels * np.arange(gaps.size, -1, -1)
+    work = np.minimum(gaps, np.interp(busy, held, levels))
+    start = marks[1:] - work
+    if until > issued.max(initial=0):  # after its last issue, S works first and then waits
+        start[-1] = marks[-2]
+    return start, start + work
 
 
 def _draw_load(

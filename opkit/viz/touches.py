@@ -1,13 +1,17 @@
 """The bytes that an event touches. The trace has only the two ends of each operand."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from opkit.chips import BLOCK
 from opkit.ir import nodes
-from opkit.ir.dtypes import SIZES
+from opkit.ir.dtypes import SIZES, is_float
+from opkit.ir.expr import Const, constant
+from opkit.ir.printer import statement_text
 from opkit.sim.assembler import slot_of
 from opkit.viz.vector import reaches
 
@@ -30,6 +34,28 @@ def operands(statement: Any) -> dict[int, tuple[str, nodes.Ref]]:
     if isinstance(statement, nodes.Store):
         return {0: ("dst", statement.ref)}
     return {1: ("src", statement.ref)} if isinstance(statement, nodes.Load) else {}
+
+
+def as_run(program: nodes.Program, event: np.void, statement: Any, args: Mapping[str, int]) -> str:
+    """The statement's text, with the buffers, addresses and counts that it had in this event."""
+    refs = {}
+    for slot, (key, ref) in operands(statement).items():
+        if slot < len(event["buffer"]) and event["buffer"][slot] >= 0:
+            ref = replace(ref, buffer=Const(int(event["buffer"][slot]), "int64"))
+            if constant(ref.offset) is None:
+                ref = replace(ref, offset=Const(int(event["low"][slot]), "int64"))
+        refs[key] = ref
+    if isinstance(statement, nodes.Instr):
+        numbers = {
+            key: Const(args[key], value.dtype)
+            for key, value in statement.args.items()
+            if constant(value) is None and not is_float(value.dtype)
+        }
+        statement = replace(statement, operands=refs, args=statement.args | numbers)
+    elif refs:
+        statement = replace(statement, ref=refs.popitem()[1])
+    # The trace has no value for what is left, and the compiler's own names mean nothing to a user.
+    return re.sub(r"\b_\d+\b", "…", re.sub(r"^_\d+ = ", "", statement_text(program, statement)))
 
 
 def touched_by(event: np.void, statement: Any, args: Mapping[str, int]) -> dict[int, Touch]:

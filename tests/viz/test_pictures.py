@@ -148,6 +148,13 @@ def test_buffers_show_values_queues_and_the_line():
     assert "enqueued" in says(picture.set(step=13))
 
 
+def test_buffers_show_the_steps_and_the_numbers_of_this_turn():
+    assert "after step 1 (steps run from 0 to 2)" in says(viz.buffers(ran(strided())).set(step=1))
+    assert "data_move(inbox[1], x[128], burst=8)" in says(viz.buffers(ran(queued())).set(step=12))
+    tail = viz.buffers(ran(double(300, cores=1))).set(step=3)
+    assert "data_move(x_ub, x[256], burst=3)" in says(tail)
+
+
 def test_buffers_show_scratch_bytes_in_the_dtype_that_is_used():
     b = Builder()
     scratch = b.local_buffer("scratch", "uint8", 64)
@@ -210,6 +217,18 @@ def test_the_timeline_paints_a_pipe_for_as_long_as_it_is_busy():
     share = painted(viz.timeline(run), look.READ, "MTE2").sum() / (2 * 556)
     assert share == pytest.approx(2 * (235 + 8192 / 90) / run.cycles, abs=0.01)
     assert "not recorded" in says(viz.timeline(cut()).set(core=3))
+
+
+def test_the_timeline_paints_scalar_work_between_issues():
+    b = Builder()
+    scratch = b.local_buffer("scratch", "float32", 8)
+    with b.for_range(0, 1000) as i:
+        b.store(scratch, (i * i * i + i) * 3 % 7)
+    run = Kernel(b.finish("scalar", [], [])).run()
+    assert run.profile.pipes["S"] > 0.95
+    for above in (-6, 6):  # near both edges of a bar 16 high
+        bar = painted(viz.timeline(run), look.Style("#566270"), "S", above)
+        assert bar.sum() / (2 * 556) > 0.9
 
 
 def test_errors_count_outliers_and_infinities():
