@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from opkit.chips import BLOCK
 from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
+from opkit.course.exercises._asc import bytes_by_core, shares_evenly
 from opkit.course.exercises._tik import touches_memory
 from opkit.ir import nodes
 from opkit.ir.expr import Const
-from opkit.tiling.plan import ceil_div
 
 CORES = 8
 ALL_CORES = 48
@@ -29,11 +28,6 @@ def loops_on_the_core(trial: Trial) -> None:
         )
 
 
-def bytes_by_core(trial: Trial) -> np.ndarray:
-    writes = trial.run.writes
-    return np.bincount(writes["block"], writes["stop"] - writes["start"]).astype(int)
-
-
 def cores_keep_apart(trial: Trial) -> None:
     """Elsewhere this is only a note, since the cores agree. Here it is the lesson."""
     if any(note.kind == "same-value-race" for note in trial.run.notes):
@@ -46,21 +40,12 @@ def cores_keep_apart(trial: Trial) -> None:
         )
 
 
-def shares_evenly(trial: Trial) -> None:
+def at_most_eight_cores(trial: Trial) -> None:
     if trial.cores > CORES:
         cause = (
             f"The values are right, but the kernel takes {trial.cores} cores; it may have {CORES}."
         )
         raise Wrong(cause, "too many cores")
-    blocks = ceil_div(trial.outputs[0].nbytes, BLOCK)
-    most, fair = ceil_div(int(bytes_by_core(trial).max()), BLOCK), ceil_div(blocks, CORES)
-    if most > fair:
-        raise Wrong(
-            f"The values are right, but one core writes {most:,} of the {blocks:,} blocks, while "
-            f"the others wait. With {CORES} cores, none needs more than {fair:,}.",
-            "uneven shares",
-            lambda viz: viz.tiling(trial.run),
-        )
 
 
 def a_core_for_each_row(trial: Trial) -> None:
@@ -141,9 +126,9 @@ LAB = Lab(
             "Eight cores",
             takes="relu_on_cores",
             reference=relu,
-            cases=[case(n) for n in (1, 128, 200, 1029, 8 * 4096, 300_001)],
+            cases=[case(n, max_cores=CORES) for n in (1, 128, 200, 1029, 8 * 4096, 300_001)],
             diagnose=place_cause,
-            rules=[cores_keep_apart, shares_evenly, loops_on_the_core],
+            rules=[cores_keep_apart, at_most_eight_cores, shares_evenly, loops_on_the_core],
             hint="`share = ceil_div(length, CORES * 16) * 16`, and then only "
             "`ceil_div(length, share)` cores have work. The last of them takes what is left.",
         ),

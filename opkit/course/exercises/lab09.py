@@ -38,7 +38,12 @@ def place_cause(trial: Trial) -> str | None:
     return None
 
 
-def overflow_cause(trial: Trial) -> str | None:
+def squash_cause(trial: Trial) -> str | None:
+    if (trial.outputs[0] == 1).all():
+        return (
+            "Every result is 1: the root is divided by itself. Has it overwritten x? Every `get` "
+            "of one TBuf gives the same memory."
+        )
     large = np.abs(trial.inputs[0]) >= 256
     if not trial.outputs[0][large].any():
         return "The result is 0 wherever |x| is 256 or more: x * x overflowed float16."
@@ -60,7 +65,8 @@ LAB = Lab(
             lookalikes={"You add x to itself. Is y copied from y_gm?": lambda x, y: x + x},
             rules=[rules.uses("vadd", why="Add with asc.add."), through_queues],
             hint="Each of the three buffers gets four calls, in this order: `alloc_tensor`, "
-            "`enque`, `deque`, `free_tensor`. Fill it before `enque`; read it after `deque`.",
+            "`enque`, `deque`, `free_tensor`. Fill it before `enque`; read it after `deque`. "
+            "`init_buffer` counts bytes, and the other calls count elements.",
         ),
         KernelExercise(
             "asc_cores",
@@ -81,7 +87,7 @@ LAB = Lab(
             launch=on_one_core,
             reference=lambda x: x / np.sqrt(1 + x * x),
             cases=[case(TOTAL_LENGTH, edges=(0, 256, -300, 60000))],
-            diagnose=overflow_cause,
+            diagnose=squash_cause,
             rules=[through_queues],
             hint="Take two TBufs of `TILE_LENGTH * 4` bytes: one keeps x as float32, and the other "
             "becomes the square, the sum, the root and the quotient in turn.",

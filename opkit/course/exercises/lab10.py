@@ -117,6 +117,11 @@ def launches_what_it_needs(trial: Trial) -> None:
         raise Wrong(cause, "idle cores")
 
 
+class SharesExercise(Exercise):
+    def label(self, case: tuple[int, ...]) -> str:
+        return "length={}, itemsize={}, max_cores={}, ub_bytes={}".format(*case)
+
+
 class Shares(msgspec.Struct):
     block_dim: int
     total_length: int
@@ -208,7 +213,7 @@ LAB = Lab(
             hint="A tile's count is the smaller of `self.tile_length` and what is left. "
             "`DataCopyExtParams` wants that count in bytes, for all three copies.",
         ),
-        Exercise(
+        SharesExercise(
             "dynamic_shares",
             "The tiling function",
             takes="plan_shares",

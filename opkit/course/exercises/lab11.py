@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 
 from opkit.course import KernelExercise, Lab, Trial, Wrong, case, rules
-from opkit.course.exercises._asc import bind, orders_its_own_pipes, shares_evenly, through_queues
+from opkit.course.exercises._asc import (
+    bind,
+    executed,
+    orders_its_own_pipes,
+    shares_evenly,
+    through_queues,
+)
+from opkit.ir import nodes
 from opkit.testing import Case
 
 TILE = 8
@@ -46,6 +53,24 @@ def sums_cause(trial: Trial) -> str | None:
     return None
 
 
+def frees_after_the_last_use(trial: Trial) -> None:
+    """An early free_tensor is not always a race: another queue's wait may happen to cover it."""
+    freed = set()
+    for statement, buffers in zip(executed(trial), trial.run.trace.events["buffer"], strict=True):
+        if isinstance(statement, nodes.QueueOp):
+            if statement.op == "free_tensor":
+                freed.add(buffers[0])
+            elif statement.op == "alloc_tensor":
+                freed.discard(buffers[0])
+        elif freed.intersection(buffers):
+            raise Wrong(
+                "The values are right, but this line uses a tensor after its free_tensor. Only "
+                "the wait of another queue happens to prevent a pipe race.\n"
+                f"    {statement.line}: {statement.line.text}",
+                "used after free",
+            )
+
+
 def keeps_the_pipes_running(trial: Trial) -> None:
     if "pipe_barrier" in trial.kernel.instructions or trial.kernel.program.queues:
         raise Wrong(
@@ -77,8 +102,8 @@ LAB = Lab(
             cases=[float32(n, n) for n in (32, 208)],
             diagnose=place_cause,
             rules=[shares_evenly, through_queues],
-            hint="Print `y_local` for each core and tile. With `y = np.arange(32)`, its first "
-            "value is the element that it was copied from. Which should that be?",
+            hint="Print `y_local` under `if asc.is_cpu_mode():`. With `y = np.arange(32)`, its "
+            "first value is the element that it was copied from. Which should that be?",
         ),
         hunt(
             "hunt_roll",
@@ -116,7 +141,7 @@ LAB = Lab(
             launch=on_one_core,
             reference=lambda x, y: x * y + x,
             cases=[float32(n, n) for n in (3 * TILE, 20 * TILE)],
-            rules=[through_queues],
+            rules=[through_queues, frees_after_the_last_use],
             hint="Every `deque` needs a `free_tensor`, and that must come after the last "
             "instruction that reads the tensor.",
         ),

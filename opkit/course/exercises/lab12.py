@@ -28,8 +28,16 @@ def within_budget(trial: Trial) -> None:
         rules.cycles(trial.case.params["budget"])(trial)
     except Wrong as wrong:
         profile = trial.run.profile
-        busiest = f"The busiest pipe is {profile.bound}, at {profile.pipes[profile.bound]:.0%}."
-        raise Wrong(f"{wrong} {busiest}", wrong.kind, wrong.picture) from None
+        share = profile.pipes[profile.bound]
+        cause = f"{wrong} The busiest pipe is {profile.bound}, at {share:.0%}."
+        if room := trial.case.params.get("ub_bytes"):
+            cause += f" The plan uses {profile.memory['UB']:,} of its {room:,} bytes."
+        elif single := [repr(q.name) for q in trial.kernel.program.queues if q.count == 1]:
+            cause += (
+                f" There is only one buffer in {' and '.join(single)}. The count goes in "
+                "init_buffer, not in TQue."
+            )
+        raise Wrong(cause, wrong.kind, wrong.picture) from None
 
 
 def within_limits(trial: Trial) -> None:
@@ -86,8 +94,8 @@ LAB = Lab(
             lookalikes={"That is the exponential itself. The goal is the polynomial.": np.exp},
             rules=[within_budget],
             partial=False,
-            hint="Work from the inside of the nested form: `muls` by 1/24, `adds` 1/6, `mul` by "
-            "x, `adds` 1/2, and so on. It takes eight instructions, and no scratch.",
+            hint="Nest it as `1 + x * (1 + x * (1/2 + x * (1/6 + x/24)))`, and work from the "
+            "inside. It takes eight instructions, and no scratch.",
         ),
         KernelExercise(
             "profile_search",

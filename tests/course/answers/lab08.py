@@ -25,7 +25,7 @@ ATTEMPTS = {
     ],
     "tiled_cores": [
         wrong("Two cores write the same elements", SHARE, "ceil_div(length, CORES)"),
-        wrong("the others wait", SHARE, "ceil_div(length, CORES * TILE) * TILE"),
+        wrong("With 8 cores, none needs more", SHARE, "ceil_div(length, CORES * TILE) * TILE"),
         wrong("never written", "start + i * TILE", "i * TILE"),
         wrong("out-of-bounds", "length - (cores - 1) * share", "share"),
         wrong(

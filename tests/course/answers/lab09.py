@@ -28,6 +28,7 @@ ATTEMPTS = {
         right("// CORES", "// asc.get_block_num()", "VECIN, 1", "VECIN, 2"),
     ],
     "asc_scratch": [
+        wrong("divided by itself", "self.wide.get(", "self.work.get("),
         wrong("overflowed float16", write=[ONE_TBUF, IN_FLOAT16]),
         wrong("out-of-bounds", "TILE_LENGTH * 4", "TILE_LENGTH * 2"),
         right(

@@ -28,8 +28,8 @@ ATTEMPTS = {
     ],
     "profile_overlap": [
         wrong("capacity", "16384", "32768"),
-        wrong("the budget is", "(out_z, 2,", "(out_z, 1,"),
-        wrong("the budget is", "(in_x, 2,", "(in_x, 1,"),
+        wrong("only one buffer in 'out_z'", "(out_z, 2,", "(out_z, 1,"),
+        wrong("only one buffer in 'in_x'", "(in_x, 2,", "(in_x, 1,"),
         wrong("busiest pipe is MTE2", "16384", "1024"),
         right("16384", "8192"),
     ],
@@ -43,6 +43,7 @@ ATTEMPTS = {
         wrong("but ub_bytes is 6,144", "ub_bytes=ub_bytes, ", ""),
         wrong("but max_cores is 1", "[max_cores]", "[1, 4]"),
         wrong("the budget is", "tensors=2, ", ""),
+        wrong("of its 6,144 bytes", "tensors=2", "tensors=4"),
         wrong("the budget is", write=LARGEST_TILE),
         right("[max_cores]", "[1, max_cores]"),
     ],
