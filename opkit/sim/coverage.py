@@ -39,9 +39,8 @@ def merged(log: np.ndarray, *keys: str) -> np.ndarray:
 
 def clashes(log: np.ndarray) -> Iterator[tuple[np.void, np.void, int, int]]:
     """Pairs of accesses to one buffer by different blocks that conflict, with the common bytes."""
-    log = log[np.argsort(log["start"], kind="stable")]
-    if (log["start"][1:] >= log["stop"][:-1]).all():
-        return
+    if (np.sort(log["start"])[1:] >= np.sort(log["stop"])[:-1]).all():
+        return  # no two ranges meet at all
     log = merged(log, "block", "access")
     log = log[np.argsort(log["start"], kind="stable")]
     # For each kind of access, the two that reach furthest and come from different blocks.
@@ -95,9 +94,9 @@ def races(assembler: Assembler, index: int, tensor: Tensor, log: np.ndarray) -> 
 
 def gaps(writes: np.ndarray, nbytes: int) -> np.ndarray:
     """The (start, stop) ranges of a buffer that no write covers."""
-    order = np.argsort(writes["start"])
-    starts = np.append(0, np.maximum.accumulate(writes["stop"][order]))
-    stops = np.append(writes["start"][order], nbytes)
+    # A gap follows the i-th stop if the next start, in their own orders, lies beyond it.
+    starts = np.append(0, np.sort(writes["stop"]))
+    stops = np.append(np.sort(writes["start"]), nbytes)
     return np.column_stack((starts, stops))[starts < stops]
 
 

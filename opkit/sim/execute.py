@@ -150,6 +150,6 @@ class Executable:
         for index in arguments.fresh.intersection(self.program.outputs):
             tensor = launch.tensors[index]
             if tensor.must_fill and (not complete or ("unwritten", index) in launch.findings):
-                writes = launch.writes[launch.writes["buffer"] == index]
+                writes = launch.writes_to(index)
                 for start, stop in coverage.gaps(writes, tensor.array.nbytes).tolist():
                     tensor.bytes[start:stop] = 0  # as the vendor's debugger leaves them

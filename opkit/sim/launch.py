@@ -159,17 +159,17 @@ class Launch:
         for index, tensor in self.tensors.items():
             if tensor.written and self.block_dim > 1:
                 for fault in coverage.races(
-                    self.assembler, index, tensor, log[log["buffer"] == index]
+                    self.assembler, index, tensor, log.compress(log["buffer"] == index)
                 ):
                     self.findings.setdefault((fault.kind, index), fault)
         for tensor in self.tensors.values():
             if tensor.history is not None and tensor.shared:
                 tensor.history[:] = 0
-        self.writes = np.concatenate([self.writes, log[log["access"] != Access.READ]])
+        self.writes = np.concatenate([self.writes, log.compress(log["access"] != Access.READ)])
 
     def check_outputs(self, outputs: Sequence[int]) -> None:
         for index in dict.fromkeys(outputs):
-            tensor, writes = self.tensors[index], self.writes[self.writes["buffer"] == index]
+            tensor, writes = self.tensors[index], self.writes_to(index)
             if tensor.must_fill and len(missed := coverage.gaps(writes, tensor.array.nbytes)):
                 fault = coverage.unwritten(
                     self.assembler, index, tensor.array.nbytes, writes, missed
@@ -179,6 +179,9 @@ class Launch:
                 continue
             if found := coverage.undefined_output(self.assembler, index, tensor.shadow, writes):
                 self.findings["uninitialized", index] = found
+
+    def writes_to(self, index: int) -> np.ndarray:
+        return self.writes.compress(self.writes["buffer"] == index)
 
     def is_tainted(self, index: int) -> bool:
         return any(core.tables["places"]["tainted"][index] for core in self.cores)

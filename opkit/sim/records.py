@@ -54,7 +54,7 @@ Issue = _codes(
 )  # fmt: skip
 
 CHUNK = 1024  # lanes computed at a time: the scratch arrays stay in the processor's first cache
-MAX_ACCESSES = 64
+MAX_ACCESSES = 64  # one for each bit of a word
 MAX_REPORTS = 64
 LOG_ENTRIES = 3 * 8192
 LOG_MARGIN = 8192  # more than one instruction can add
@@ -97,8 +97,8 @@ INSTRUCTION = _record(
     scale="f8", latency="f8", rate="f8", peak="f8",
 )  # fmt: skip
 
-# A recent use of memory by a pipe: bursts of `run` bytes, `period` apart, from low to high.
-ACCESS = _record("low high pipe writes end statement run period")
+# A recent use of memory by a pipe: bursts of `run` bytes, `period` apart. The core holds its range.
+ACCESS = _record("pipe writes statement run period")
 FLAG = _record("count statement", clock=CLOCK)
 QUEUE = _record("producer consumer depth first count length turn")
 LOG = _record("buffer block start stop access statement")
@@ -125,6 +125,9 @@ CORE = _record(
     memory_shadow=CLOCK,
     memory_size=CLOCK,
     memory_peak=CLOCK,
+    lows=("i8", (MAX_ACCESSES,)),  # of each access; as arrays, they can be searched by vectors
+    highs=("i8", (MAX_ACCESSES,)),
+    ends=("i8", (MAX_ACCESSES,)),
     clocks=("i8", (PIPE_SLOTS, PIPE_SLOTS)),
 )
 SCRATCH_BYTES = 14 * 8 * CHUNK  # see `machine.batch`

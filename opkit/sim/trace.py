@@ -43,7 +43,7 @@ class Trace:
             if places[index]["size"]:
                 data, undefined = core.contents(index)
                 if index in launch.tensors and launch.tensors[index].must_fill:
-                    writes = launch.writes[launch.writes["buffer"] == index]
+                    writes = launch.writes_to(index)
                     for start, stop in coverage.gaps(writes, len(data)).tolist():
                         undefined[start:stop] = True
                 buffers[index] = int(places[index]["offset"]), masked(data, undefined, buffer.dtype)

@@ -138,10 +138,18 @@ def move(core: Core, ins: Instruction) -> int:
     if dst_pitch == length and src_pitch == length:
         count, length, dst_run = 1, count * length, count * length
     source = place_at(src.place, 0)
+    # The usual copy in, from an input to one stretch on the chip, needs no work for each burst.
+    plain = source.scope == Scope.GM and not (source.tainted or source.shared)
+    plain = plain and dst_pitch == length and src.offset + src.reach <= source.size
+    if plain:
+        mark(place_at(dst.place, 0), dst.offset, count * length, 0)
     for burst in range(count):
         # The processor's own prefetcher does not follow long strides.
         for line in range(0, min(length, 512), 64):
             prefetch(src.address + (burst + 4) * src_pitch + line)
+        if plain:
+            move_bytes(dst.address + burst * length, src.address + burst * src_pitch, length)
+            continue
         to = dst.offset + burst * dst_pitch
         transfer(core, ins, to + left, source, src.offset + burst * src_pitch, length)
         if dst_run > length:

@@ -70,8 +70,14 @@ def _gather_column(stage: Place, row: int, src: Operand, offset: int, count: int
 def _transpose_fractal(core: Core, ins: Instruction, to: int, offset: int) -> None:
     stage, src = _stage(core), operand(ins, 1)
     mark(stage, 0, FRACTAL, 0)
-    for row in range(16):
-        _gather_column(stage, row, src, offset + 32 * row, 16)
+    if _origin(src, offset, FRACTAL):
+        for row in range(16):
+            _gather_column(stage, row, src, offset + 32 * row, 16)
+    else:
+        staged, values = u16(stage.address, 256), u16(src.address + offset, 256)
+        for row in range(16):
+            for column in range(16):
+                staged[16 * row + column] = values[16 * column + row]
     transfer(core, ins, to, stage, 0, FRACTAL)
 
 

@@ -1,5 +1,6 @@
 """Loads the compiled interpreter from numba's cache, or compiles it."""
 
+import gc
 import hashlib
 import sys
 import threading
@@ -27,6 +28,17 @@ def _stamp() -> str:
     return f"{digest.hexdigest()} {numba.config.BOUNDSCHECK}"
 
 
+def _translate(part: str) -> Any:
+    """numba makes millions of objects here, and collecting them on the way is slow."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return import_module(f"{__package__}.{part}").run
+    finally:
+        if collecting:
+            gc.enable()
+
+
 @intrinsic(prefer_literal=True)
 def _enter(typing: Any, key: Any, address: Any) -> Any:
     """Call `run` of the module that the key names. Being typed is what imports that module."""
@@ -35,7 +47,7 @@ def _enter(typing: Any, key: Any, address: Any) -> Any:
         # In a notebook, nbgrader takes anything on stderr for a failure.
         stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
         print(f"opkit is compiling {_PARTS[part]}. This happens once.", file=stream, flush=True)
-    run, takes = import_module(f"{__package__}.{part}").run, numba.void(numba.int64)
+    run, takes = _translate(part), numba.void(numba.int64)
     typing.refresh()
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

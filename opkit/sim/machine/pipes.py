@@ -7,6 +7,8 @@ row to another; automatic synchronisation raises an entry wherever memory needs 
 
 from __future__ import annotations
 
+import numpy as np
+
 from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import fail, mark, report
 from opkit.sim.machine.native import (  # fmt: skip
@@ -18,6 +20,7 @@ from opkit.sim.machine.native import (  # fmt: skip
     event_at,
     flag_at,
     i64,
+    leading_zeros,
     max,
     min,
     operand,
@@ -39,6 +42,7 @@ from opkit.sim.records import (
 )  # fmt: skip
 
 S = Pipe.S.value  # the scalar pipe issues everything, so what it knows, all later work knows
+_NOT_YET = 2**55  # the end of an access whose instruction is not on the timeline yet
 
 
 @inline
@@ -83,41 +87,53 @@ def _interleaved(this: Operand, low: int, high: int, run: int, period: int) -> b
 
 
 @inline
+def _touching(core: Core, low: int, high: int) -> int:
+    """One bit for each listed access that may share bytes with a range."""
+    found = 0
+    for i in range(core.access_count):
+        found |= np.int64((core.lows[i] < high) & (low < core.highs[i])) << i
+    return found
+
+
+@inline
+def _spare_entry(core: Core) -> int:
+    """An empty entry of the list, else a new one, else the oldest."""
+    oldest = 2**62
+    for i in range(core.access_count):
+        oldest = min(oldest, core.ends[i] * MAX_ACCESSES + i)
+    if oldest < MAX_ACCESSES or core.access_count == MAX_ACCESSES:
+        return oldest & MAX_ACCESSES - 1
+    core.access_count += 1
+    return core.access_count - 1
+
+
+@inline
 def _order(core: Core, ins: Instruction, this: Operand) -> None:
     """Wait for earlier accesses that conflict with this one, or report a race, and list it."""
     pipe, low, high = ins.pipe, this.address, this.address + this.reach
-    dense, spare = this.run >= this.period, -1
-    for i in range(core.access_count):
-        old = access_at(core.accesses, i)
-        if old.high <= low or high <= old.low:
-            continue
-        if (
-            (this.writes or old.writes)
-            and old.pipe != pipe
-            and old.end > core.clocks[pipe, old.pipe]
-        ):
+    dense, spare, left = this.run >= this.period, -1, _touching(core, low, high)
+    while left:
+        i = 63 - leading_zeros(left)
+        left ^= 1 << i
+        old, old_low, old_high = access_at(core.accesses, i), core.lows[i], core.highs[i]
+        conflicts = (this.writes or old.writes) and old.pipe != pipe
+        if conflicts and core.ends[i] > core.clocks[pipe, old.pipe]:
             if ins.auto_sync:
-                core.clocks[pipe, old.pipe] = old.end
-            elif not _interleaved(this, old.low, old.high, old.run, old.period):
+                core.clocks[pipe, old.pipe] = core.ends[i]
+            elif not _interleaved(this, old_low, old_high, old.run, old.period):
                 kinds = 2 * old.writes + this.writes
                 report(core, Issue.PIPE_RACE, kinds, this.buffer, old.statement, old.pipe)
         # Whatever conflicts with the old access conflicts with this one, which comes later.
         stands_in = this.writes or (old.pipe == pipe and not old.writes)
-        alike = old.low == low and old.run == this.run and old.period == this.period
-        if stands_in and low <= old.low and old.high <= high and (dense or alike):
-            old.high = old.end = 0
+        alike = old_low == low and old.run == this.run and old.period == this.period
+        if stands_in and low <= old_low and old_high <= high and (dense or alike):
+            core.highs[i] = core.ends[i] = 0
             spare = i
-    if spare < 0:
-        spare = core.access_count
-        oldest = 2**62 if spare == MAX_ACCESSES else 1  # an empty entry, else a new one
-        for i in range(core.access_count):
-            if access_at(core.accesses, i).end < oldest:
-                spare, oldest = i, access_at(core.accesses, i).end
-        core.access_count = max(core.access_count, spare + 1)
+    this.access = spare = spare if spare >= 0 else _spare_entry(core)
+    core.lows[spare], core.highs[spare], core.ends[spare] = low, high, _NOT_YET
     new = access_at(core.accesses, spare)
-    new.low, new.high, new.run, new.period = low, high, this.run, this.period
-    new.pipe, new.writes, new.statement, new.end = pipe, this.writes, core.statement, 2**61
-    this.access = spare
+    new.pipe, new.writes, new.statement = pipe, this.writes, core.statement
+    new.run, new.period = this.run, this.period
 
 
 @jit
@@ -134,7 +150,7 @@ def retire(core: Core, ins: Instruction, cycles: int) -> None:
     end = core.clocks[pipe, pipe] = start + cycles
     for slot in range(ins.operands):
         if operand(ins, slot).access >= 0:
-            access_at(core.accesses, operand(ins, slot).access).end = end
+            core.ends[operand(ins, slot).access] = end
     ins.busy += cycles
     times_at(core.times, core.block).busy[pipe] += cycles
     core.settled_load = core.settled_store = -1
@@ -151,14 +167,11 @@ def retire(core: Core, ins: Instruction, cycles: int) -> None:
 def settle(core: Core, buffer: int, writes: bool) -> None:
     """Stall the scalar unit until it may touch a buffer. That is automatic in every front end."""
     place = place_at(core.places, buffer)
-    for i in range(core.access_count):
+    touching = _touching(core, place.address, place.address + place.size)
+    for i in range(core.access_count if touching else 0):
         old = access_at(core.accesses, i)
-        if (
-            old.low < place.address + place.size
-            and place.address < old.high
-            and (writes or old.writes)
-        ):
-            core.clocks[S, old.pipe] = max(core.clocks[S, old.pipe], old.end)
+        if touching >> i & 1 and (writes or old.writes):
+            core.clocks[S, old.pipe] = max(core.clocks[S, old.pipe], core.ends[i])
     core.clocks[S, S] = ready(core, S)
 
 
