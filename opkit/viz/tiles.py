@@ -131,9 +131,9 @@ def _of_run(run: Run, ended: Fault | None) -> Picture:
 
     def draw(tensor: str) -> Sheet:
         split, written = touched(names[tensor]), names[tensor] in program.outputs
-        verb = "wrote" if written else "read"
+        verb, role = ("wrote", "output") if written else ("read", "input")
         sheet = Sheet(
-            f"What {program.name} {verb} of {tensor}",
+            f"What {program.name} {verb} of its {role} {tensor}",
             f"{split.length:,} {split.dtype} elements, {count(run.block_dim, 'core')}.",
         )
         _draw_split(
