@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 import zipfile
 
@@ -276,12 +277,14 @@ def test_an_interrupted_run_leaves_no_process_and_keeps_its_work(tmp_path, how, 
     assert "run this time: 0" in capsys.readouterr().out
 
 
-def test_real_nbgrader_gives_a_solution_everything_and_a_blank_nothing(tmp_path):
+def test_real_nbgrader_gives_a_solution_everything_and_a_blank_nothing(tmp_path, monkeypatch):
     from nbgrader.api import Gradebook
     from nbgrader.apps import NbGraderAPI
     from nbgrader.converters import GenerateAssignment
     from traitlets.config import Config
 
+    # nbgrader runs alembic by name, and this environment may not be activated.
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     solution = json.dumps(notebook("solutions", LAB))
     hand_in(tmp_path, {f"source/lab/{LAB}.ipynb": solution})
     config = Config()
