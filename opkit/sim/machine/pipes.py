@@ -7,8 +7,6 @@ row to another; automatic synchronisation raises an entry wherever memory needs 
 
 from __future__ import annotations
 
-import numpy as np
-
 from opkit.sim.machine.jit import inline, jit
 from opkit.sim.machine.memory import fail, mark, report
 from opkit.sim.machine.native import (  # fmt: skip
@@ -91,7 +89,7 @@ def _touching(core: Core, low: int, high: int) -> int:
     """One bit for each listed access that may share bytes with a range."""
     found = 0
     for i in range(core.access_count):
-        found |= np.int64((core.lows[i] < high) & (low < core.highs[i])) << i
+        found |= int((core.lows[i] < high) & (low < core.highs[i])) << i
     return found
 
 
