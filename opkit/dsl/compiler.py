@@ -7,7 +7,7 @@ from typing import Any
 
 from opkit.chips import Chip
 from opkit.dsl.cube import CubeStage
-from opkit.dsl.graph import Tensor, ancestors, postorder
+from opkit.dsl.graph import Tensor, ancestors, labels, postorder
 from opkit.dsl.lowering import Lowering, Node, stored_as
 from opkit.dsl.stages import ConcatStage, FusedStage
 from opkit.dsl.vectors import when
@@ -45,9 +45,11 @@ def _levels(order: list[Node]) -> tuple[dict[Node, int], list[Node]]:
 
 def _graph(outputs: Sequence[Tensor]) -> list[GraphNode]:
     number = {tensor: i for i, tensor in enumerate(ancestors(outputs))}
+    names = labels(outputs)
     return [
         GraphNode(
-            tensor.name, tensor.op.tag, tensor.dtype, tuple(map(int, tensor.shape)),
+            names.get(tensor, tensor.name), tensor.op.tag, tensor.dtype,
+            tuple(map(int, tensor.shape)),
             tuple(number[source] for source in tensor.op.input_tensors), tensor.line,
         )
         for tensor in number
@@ -60,10 +62,10 @@ def compile_graph(
     if any(tensor.op.tag == "matmul" for tensor in ancestors(outputs)):
         chip = replace(chip, cores=chip.cube_cores)  # every block then needs a cube
     b = Builder(chip)
-    arguments = []
+    arguments, names = [], labels(outputs)
     for tensor in (*inputs, *outputs):
         b.line = tensor.line
-        ref = b.global_buffer(tensor.name, tensor.dtype, tensor.shape)
+        ref = b.global_buffer(names.get(tensor, tensor.name), tensor.dtype, tensor.shape)
         arguments.append(ref.viewed_as(stored_as(tensor.dtype)))
     given, results = arguments[: len(inputs)], arguments[len(inputs) :]
 

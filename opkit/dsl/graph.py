@@ -167,5 +167,11 @@ def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[
     return list(order)
 
 
+def labels(outputs: Iterable[Tensor]) -> dict[Tensor, str]:
+    """Names for a kernel. They count within its graph, so one source always gives one sha256."""
+    made = [tensor for tensor in ancestors(outputs) if tensor.op.tag != "placeholder"]
+    return {tensor: f"{tensor.op.tag.removeprefix('v')}_{i}" for i, tensor in enumerate(made)}
+
+
 def ancestors(outputs: Iterable[Tensor]) -> list[Tensor]:
     return postorder(outputs, lambda tensor: tensor.op.input_tensors)

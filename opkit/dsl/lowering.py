@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opkit.chips import Chip
-from opkit.dsl.graph import Tensor, ancestors
+from opkit.dsl.graph import Tensor, ancestors, labels
 from opkit.dsl.operands import route
 from opkit.errors import Line
 from opkit.frontend import strides
@@ -50,7 +50,9 @@ class Lowering:
         self._seen: dict[tuple, Node] = {}
 
     def lower(self, outputs: list[Tensor]) -> list[Node]:
+        names = labels(outputs)
         for self.tensor in ancestors(outputs):
+            self.name = names.get(self.tensor, self.tensor.name)
             args = [self.nodes[source] for source in self.tensor.op.input_tensors]
             self.nodes[self.tensor] = self.call(self.tensor.op.tag, args, self.tensor.op.params)
         return [self.nodes[tensor] for tensor in outputs]
@@ -61,7 +63,7 @@ class Lowering:
         """The one node with this recipe. Dtype and shape default to the last argument's."""
         dtype, shape = dtype or args[-1].dtype, args[-1].shape if shape is None else tuple(shape)
         key = (op, args, dtype, shape, attr.hex() if isinstance(attr, float) else attr)
-        new = Node(op, args, dtype, shape, attr, self.tensor.line, self.tensor.name)
+        new = Node(op, args, dtype, shape, attr, self.tensor.line, self.name)
         return self._seen.setdefault(key, new)
 
     def has(self, instruction: str, source: str, result: str | None = None) -> bool:

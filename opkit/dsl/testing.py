@@ -5,6 +5,7 @@ saturates, and with the watched tensors as further outputs.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -46,6 +47,7 @@ def debug(target: str = "cpu") -> Iterator[None]:
     operands.choice("debug", "the target", target, ("cpu",))
     print(" debug enter ".center(64, "="))
     _sessions.append(_Session())
+    Tensor.serial = itertools.count()  # names start again at exp_0, as the vendor's do
     try:
         with operands.mode("debug"):
             yield

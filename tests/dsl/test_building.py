@@ -214,3 +214,15 @@ def test_float16_vexp_of_12(soc, value):
 def test_a_mistake_is_named(mistake, words):
     with pytest.raises(opkit.OpkitError, match=words):
         mistake(tvm.placeholder((4, 8), "float16"))
+
+
+def test_one_source_gives_one_digest():
+    def centre(x, y, kernel_name="centre"):
+        data = tvm.placeholder(x["shape"], x["dtype"], "data")
+        result = dsl.vsub(data, dsl.broadcast(dsl.reduce_max(data, 1, True), x["shape"]))
+        with tvm.target.cce():
+            schedule = dsl.auto_schedule(result)
+        dsl.build(schedule, {"name": kernel_name, "tensor_list": [data, result]})
+
+    tensor = opkit.describe((20, 33), "float16")
+    assert opkit.build(centre, tensor, tensor).sha256 == opkit.build(centre, tensor, tensor).sha256
