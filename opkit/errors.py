@@ -60,6 +60,10 @@ class UnknownName(OpkitError, AttributeError):
     """A missing attribute. It is an AttributeError too, so that `hasattr` still works."""
 
 
+class UnknownModule(OpkitError, ModuleNotFoundError):
+    """It is an ImportError too, so that a file can try one spelling and then another."""
+
+
 class Fault(OpkitError):
     """A mistake in a kernel. It is raised, or listed in a run's warnings or notes."""
 

@@ -13,14 +13,10 @@ from typing import Any, NoReturn
 
 from opkit import chips
 from opkit.compat.aliases import ALIASES, CUSTOM_OPS
-from opkit.errors import OpkitError, UnknownName, suggest, user_line
+from opkit.errors import UnknownModule, UnknownName, suggest, user_line
 
 _TBE = ("tbe", "te", "topi", "impl.util")  # importing one of these starts the chip as Ascend310
 _SHARED = ("impl", "mindspore")  # the user may have a real package of this name, and it stays
-
-
-class UnknownModule(OpkitError, ModuleNotFoundError):
-    """It is an ImportError too, so that a file can try one spelling and then another."""
 
 
 def _public(source: str) -> list[str]:

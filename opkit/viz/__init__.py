@@ -1,5 +1,12 @@
 """Pictures of a plan, a kernel or a run. Each call returns a `Picture`."""
 
+from importlib.util import find_spec
+
+from opkit.errors import UnknownModule
+
+if not find_spec("matplotlib"):
+    raise UnknownModule('The pictures need matplotlib. In your clone, run: pip install ".[lab]"')
+
 from opkit.viz.chip import core
 from opkit.viz.dataflow import graph
 from opkit.viz.formats import layout

@@ -44,7 +44,7 @@ def _pointer(element: Any) -> Any:
 
 i8, i16, i32, i64 = map(_pointer, (types.int8, types.int16, types.int32, types.int64))
 u8, u16, u32 = map(_pointer, (types.uint8, types.uint16, types.uint32))
-f32, f64 = map(_pointer, (types.float32, types.float64))
+f32 = _pointer(types.float32)
 
 
 def _table(dtype: Any) -> Any:
@@ -63,7 +63,7 @@ def _table(dtype: Any) -> Any:
 
 
 core_at, row_at, place_at = map(_table, (records.CORE, records.ROW, records.PLACE))
-instruction_at, operand_at = map(_table, (records.INSTRUCTION, records.OPERAND))
+instruction_at = _table(records.INSTRUCTION)
 access_at, flag_at, queue_at = map(_table, (records.ACCESS, records.FLAG, records.QUEUE))
 log_at, report_at = map(_table, (records.LOG, records.REPORT))
 times_at, event_at = map(_table, (records.BLOCK_TIMES, records.EVENT))
