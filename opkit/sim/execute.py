@@ -24,7 +24,7 @@ class Arguments:
 
     arrays: dict[int, np.ndarray]
     scalars: dict[int, float]
-    fresh: set[int]  # the arrays that were allocated for the run, and hold nothing yet
+    fresh: set[int]  # the arrays that hold nothing yet: allocated for the run, or given as Blank
     block_dim: int
     step_limit: int
 
@@ -58,11 +58,12 @@ class Executable:
 
     def _tensors(self, arguments: Arguments, with_history: bool) -> dict[int, Tensor]:
         program, tensors = self.program, {}
+        inputs = [arguments.arrays[index] for index in input_buffers(program)]
         for index, array in arguments.arrays.items():
             read, written = index in self.read, index in self.written
-            blank = program.buffers[index].initial is None and index not in input_buffers(program)
             # An output that is another name for an input starts with that input's values.
-            blank &= not any(array is arguments.arrays[i] for i in input_buffers(program))
+            is_input = any(array is given for given in inputs)
+            blank = program.buffers[index].initial is None and not is_input
             tensor = tensors[index] = Tensor(array, written, read and written)
             tensor.must_fill = blank and (index in arguments.fresh or not read)
             tensor.origin = self.origins[index] if tensor.must_fill and read else 0
